@@ -1,0 +1,28 @@
+"""Exit codes, and the errors that a command prints as a message instead of a traceback."""
+
+from enum import IntEnum
+
+
+class ExitCode(IntEnum):
+    OK = 0
+    #: An unexpected status, a broken budget or a regression.
+    FINDING = 1
+    BAD_INPUT = 2
+    #: A dirty GPU, a broken driver, Ray down: the only code that is worth a retry.
+    MACHINE_FAULT = 3
+    INCONCLUSIVE = 4
+    INTERRUPTED = 130
+
+
+class HarnessError(Exception):
+    """The message names the cause and, where there is one, the fix."""
+
+    exit_code: ExitCode
+
+
+class BadInput(HarnessError):
+    exit_code = ExitCode.BAD_INPUT
+
+
+class MachineFault(HarnessError):
+    exit_code = ExitCode.MACHINE_FAULT
