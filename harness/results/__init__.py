@@ -1,0 +1,1 @@
+"""Events to results, failure diagnosis, verdicts and the run folder."""

@@ -1,0 +1,55 @@
+"""Why a case, or the job behind a log, failed."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+Kind = Literal[
+    "device_oom",
+    "driver_oom",
+    "pinned_host_oom",
+    "host_oom",
+    "shm_exhausted",
+    "kv_cache_too_small",
+    "startup_free_memory",
+    "not_memory",
+]
+Phase = Literal["load", "profile", "kv_cache", "capture", "warmup", "serve", "unknown"]
+
+
+class Holders(BaseModel):
+    """Who had the card's memory at the failure. The parts that are known do not overlap."""
+
+    weights_bytes: int | None = None
+    kv_cache_bytes: int | None = None
+    #: Private pools, and the driver's share where the probe saw it.
+    graph_bytes: int | None = None
+    #: Live tensors that are not counted above.
+    tensor_bytes: int | None = None
+    #: Reserved by PyTorch but not allocated.
+    fragmentation_bytes: int | None = None
+    non_torch_bytes: int | None = None
+    neighbour_bytes: int | None = None
+
+
+class Failure(BaseModel):
+    kind: Kind
+    phase: Phase = "unknown"
+    rank: int | None = None
+    requested_bytes: int | None = None
+    free_bytes: int | None = None
+    capacity_bytes: int | None = None
+    #: The GPU's number as the failing process saw it.
+    device: int | None = None
+    graph_size: int | None = None
+    graph_mode: str | None = None
+    #: The error itself, on one line.
+    message: str = ""
+    #: Where the verdict comes from. The probe outranks the log, and the log the exit status.
+    evidence: Literal["probe", "log", "exit"] = "log"
+    #: What the evidence leaves open, if anything.
+    doubt: str | None = None
+    #: The message's line in the log.
+    line: int | None = None
+    holders: Holders | None = None
+    advice: list[str] = []

@@ -1,0 +1,157 @@
+"""A run's results. Sizes are bytes; what was not measured is None, never 0."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from harness.results.failure import Failure
+
+SCHEMA = 1
+
+Status = Literal["pass", "oom", "error", "timeout", "skipped"]
+
+#: For every other metric, more is worse.
+LOWER_IS_WORSE = frozenset({"min_headroom_bytes", "min_free_bytes", "kv_tokens"})
+
+
+class Metrics(BaseModel):
+    """Defined in docs/measurements.md."""
+
+    peak_allocated_bytes: int | None = None
+    peak_reserved_bytes: int | None = None
+    non_torch_bytes: int | None = None
+    peak_device_bytes: int | None = None
+    min_headroom_bytes: int | None = None
+    min_free_bytes: int | None = None
+    graph_bytes: int | None = None
+    weights_bytes: int | None = None
+    activation_peak_bytes: int | None = None
+    kv_cache_bytes: int | None = None
+    kv_tokens: int | None = None
+    pinned_host_bytes: int | None = None
+
+    @classmethod
+    def worst(cls, ranks: list["Metrics"]) -> "Metrics":
+        worst = {}
+        for name in cls.model_fields:
+            values = [value for rank in ranks if (value := getattr(rank, name)) is not None]
+            worst[name] = (min if name in LOWER_IS_WORSE else max)(values, default=None)
+        return cls(**worst)
+
+
+class GraphRow(BaseModel):
+    """One capture size in one mode and phase; or one graph, where the size is unknown."""
+
+    size: int | None
+    mode: str | None
+    phase: str
+    count: int
+    pool_bytes: int
+    driver_bytes: int
+
+
+class PhaseRow(BaseModel):
+    """A stretch of one phase. Memory is as the phase left it."""
+
+    phase: str
+    #: Since the launch.
+    start_seconds: float
+    seconds: float
+    allocated_bytes: int
+    reserved_bytes: int
+    non_torch_bytes: int
+    #: Known only if PyTorch's counter rose, or was reset, during the phase.
+    peak_allocated_bytes: int | None
+    min_headroom_bytes: int
+
+
+class RankResult(BaseModel):
+    """One engine's use of one GPU from one process."""
+
+    rank: int
+    #: The GPU's UUID.
+    gpu: str
+    pid: int
+    #: The launched process that this one is or descends from; its log is `logs/NAME.log`.
+    process: str
+    instance: int = 0
+    #: Counts the engines that a command started one after another on this GPU.
+    engine: int = 0
+    capacity_bytes: int
+    #: The most that other processes held on this GPU.
+    neighbour_bytes: int
+    #: NVML hid process ids, so the process's memory is the whole device's growth.
+    whole_device: bool = False
+    metrics: Metrics
+    phases: list[PhaseRow]
+    graphs: list[GraphRow]
+    #: `graph_bytes` less its rows: what the capture phase added between captures.
+    graph_remainder_bytes: int | None = None
+    #: What the engine said about itself, beyond the metrics.
+    engine_figures: dict[str, int | None] = {}
+    #: OOM errors that the workload caught and survived.
+    caught_ooms: int = 0
+
+
+class Environment(BaseModel):
+    """What must be the same for two results to be comparable."""
+
+    emulated: bool
+    gpu: str
+    gpu_bytes: int
+    driver: str
+    host: str
+    python: str | None = None
+    torch: str | None = None
+    cuda: str | None = None
+    engine: str | None = None
+    #: PYTORCH_ALLOC_CONF, under either of its names.
+    allocator: str | None = None
+    commit: str | None = None
+
+
+class Finding(BaseModel):
+    """A reason for exit code 1."""
+
+    kind: Literal["status", "budget"]
+    message: str
+    metric: str | None = None
+
+
+class CaseResult(BaseModel):
+    id: str
+    params: dict[str, Any]
+    status: Status
+    expected: Status = "pass"
+    emulated: bool
+    failure: Failure | None = None
+    metrics: Metrics = Metrics()
+    #: The case was cut short, so it would have needed at least these figures.
+    lower_bound: bool = False
+    ranks: list[RankResult] = []
+    findings: list[Finding] = []
+    #: What a reader should know before trusting the figures, or why the case was skipped.
+    notes: list[str] = []
+    #: CUDA calls that the emulator let pass without knowing what they do to memory.
+    unknown_calls: list[str] = []
+    environment: Environment | None = None
+    seconds: float | None = None
+    #: Logs and events, relative to the run folder.
+    folder: str | None = None
+
+
+class Run(BaseModel):
+    model_config = ConfigDict(populate_by_name=True)
+
+    version: int = Field(default=SCHEMA, alias="schema")
+    run_dir: str
+    name: str
+    harness: str
+    started: str
+    emulated: bool
+    #: The GPUs in short, such as `4xL4`.
+    box: str
+    cases: list[CaseResult] = []
+
+    def to_json(self) -> str:
+        return self.model_dump_json(by_alias=True, indent=1)
