@@ -16,7 +16,7 @@ class Shape:
     heads: int | None
     kv_heads: int | None
     layers: int | None
-    experts: int | None
+    has_experts: bool
 
 
 def read_shape(folder: Path) -> Shape:
@@ -40,5 +40,13 @@ def read_shape(folder: Path) -> Shape:
         heads=heads,
         kv_heads=count("num_key_value_heads") or heads,
         layers=count("num_hidden_layers", "n_layer", "n_layers"),
-        experts=count("num_experts", "num_local_experts", "n_routed_experts", "moe_num_experts"),
+        has_experts=_has_experts(config),
+    )
+
+
+def _has_experts(config: dict[str, object]) -> bool:
+    # Each family has its own name for the count, and some nest it.
+    return any(
+        _has_experts(value) if isinstance(value, dict) else "expert" in key and bool(value)
+        for key, value in config.items()
     )

@@ -1,0 +1,120 @@
+"""Mistakes that show only once a case's parameters are put together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from harness.errors import BadInput
+from harness.matrix.location import Location, suggest
+from harness.matrix.parameters import BUILT_IN, ENGINE_ARGS, PARAMETERS, rank_count, value_of
+from harness.models import Shape, local_model, read_shape, resolve_model
+
+if TYPE_CHECKING:
+    from harness.matrix.case import Case
+
+
+def check_case(case: Case) -> None:
+    """Everything that can be known without the network or the box."""
+    _check_placeholders(case)
+    if case.workload.kind != "command":
+        _check_engine(case)
+        check_model(case, download=False)
+    elif case.gpus > 1 and not case.plan.launch_chosen:
+        raise case.plan.at.error(
+            f"case {case.id} takes {case.gpus} GPUs, so say how it starts: add `launch: per_rank` "
+            "(a process per GPU, as under torchrun) or `launch: once` (one that sees them all)"
+        )
+
+
+def check_gpus(case: Case, available: int) -> None:
+    if case.gpus > available:
+        factors = [name for name in ("dp", "tp", "pp") if value_of(case.settings, name, 1) > 1]
+        name = "gpus" if value_of(case.settings, "gpus") else next(iter(factors), "gpus")
+        raise _error(
+            case,
+            name,
+            f"it needs {case.gpus} GPUs and the box has {available}. "
+            "Exclude the case, leave it out with -k, or use a larger box.",
+        )
+
+
+def check_model(case: Case, download: bool) -> None:
+    shape = _shape(case, download)
+    # Overrides change the shape in ways that only vLLM knows.
+    if shape is None or value_of(case.settings, f"{ENGINE_ARGS}hf_overrides"):
+        return
+    model, tp = value_of(case.settings, "model"), value_of(case.settings, "tp", 1)
+    if shape.heads and shape.kv_heads and not _splits(shape.heads, shape.kv_heads, tp):
+        fitting = [n for n in range(1, 65) if _splits(shape.heads, shape.kv_heads, n)]
+        problem = (
+            f"does not divide the {shape.heads} attention heads"
+            if shape.heads % tp
+            else f"neither divides nor is a multiple of the {shape.kv_heads} KV heads"
+        )
+        choices = ", ".join(map(str, fitting))
+        raise _error(case, "tp", f"tp={tp} {problem} of {model}. Use one of {choices}.")
+    if shape.layers and value_of(case.settings, "pp", 1) > shape.layers:
+        raise _error(case, "pp", f"{model} has {shape.layers} layers, so pp can be no larger.")
+    if value_of(case.settings, "expert_parallel") and not shape.has_experts:
+        raise _error(
+            case,
+            "expert_parallel",
+            f"expert_parallel needs a mixture-of-experts model, and {model} is dense. "
+            "Turn it off, or exclude the combination.",
+        )
+
+
+def _splits(heads: int, kv_heads: int, tp: int) -> bool:
+    # Past the number of KV heads, each is copied to several ranks.
+    return heads % tp == 0 and (kv_heads % tp == 0 or tp % kv_heads == 0)
+
+
+def _shape(case: Case, download: bool) -> Shape | None:
+    model, shapes = case.settings["model"], case.plan.shapes
+    if model.value not in shapes or (download and shapes[model.value] is None):
+        try:
+            folder = (resolve_model if download else local_model)(model.value, case.base)
+            shapes[model.value] = read_shape(folder) if folder else None
+        except BadInput as error:
+            raise model.at.error(str(error)) from None
+    return shapes[model.value]
+
+
+def _check_engine(case: Case) -> None:
+    if not value_of(case.settings, "model"):
+        raise _error(case, "model", "it has no model. Add one, such as `params: {model: tiny}`.")
+    if case.gpus < (ranks := rank_count(case.settings)):
+        raise _error(case, "gpus", f"its {ranks} ranks need a GPU each. Remove gpus, or raise it.")
+    for name, setting in case.settings.items():
+        twin = name.removeprefix(ENGINE_ARGS)
+        if twin == name or twin not in PARAMETERS or setting.value is None:
+            continue
+        if value_of(case.settings, twin) is not None:
+            raise _error(case, name, f"it sets both {twin} and {name}. Keep {twin}.")
+
+
+def _check_placeholders(case: Case) -> None:
+    for name, at in case.plan.uses.items():
+        if name not in (*BUILT_IN, "gpus") and value_of(case.settings, name) is None:
+            raise _error(
+                case,
+                name,
+                f'it has no value for {{{name}}}, which {at} uses. Give it one, or [] or "".',
+            )
+
+
+def check_placeholder_names(uses: dict[str, Location], names: Iterable[str]) -> None:
+    known = dict.fromkeys([*names, *BUILT_IN, "gpus"])
+    for name, at in uses.items():
+        if name not in known:
+            raise at.error(
+                f"unknown placeholder {{{name}}}. {suggest(name, known)} "
+                "Set it under params or matrix, or write {{ and }} for plain braces."
+            )
+
+
+def _error(case: Case, name: str, message: str) -> BadInput:
+    setting = case.settings.get(name)
+    at = setting.at if setting else case.at or case.plan.at
+    return at.error(f"case {case.id}: {message}")

@@ -1,0 +1,169 @@
+"""YAML to a tree of located text.
+
+The tree is built from the parser's events because PyYAML's own constructor drops line numbers,
+lets a duplicate key win silently, and reads `no` as false and `0.10` as 0.1.
+"""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.matrix.location import Items, Location, Table, Text
+from harness.text import read_text
+from harness.units import MiB
+
+MAX_FILE_BYTES = 4 * MiB
+MAX_VALUES = 500_000
+MAX_DEPTH = 32
+
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_NULLS = {"", "~", "null", "Null", "NULL"}
+_STANDARD_TAGS = {None, "!"} | {
+    f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")
+}
+
+
+def read_document(path: Path) -> Any:
+    # Text pasted from a web page is indented with no-break spaces, which YAML takes for content.
+    text = re.sub(
+        r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), read_text(path, MAX_FILE_BYTES)
+    )
+    return _Builder(str(path), numbered=True).build(text)
+
+
+def read_assignment(assignment: str, option: str) -> tuple[Text, Any]:
+    """The key and value of a command line's `KEY=VALUE`."""
+    at = Location(f"{option} {assignment}")
+    key, equals, value = (part.strip() for part in assignment.partition("="))
+    if not key or not equals:
+        raise at.error("write KEY=VALUE, such as dp=2")
+    if value.startswith(("[", "{", "'", '"')):
+        return _text(key, at), _Builder(at.source, numbered=False).build(value)
+    # Not through the parser, which would take `a #b` for a comment and `a: b` for a mapping.
+    return _text(key, at), None if value and value in _NULLS else _text(value, at)
+
+
+def _text(value: str, at: Location, quoted: bool = False) -> Text:
+    text = Text(value)
+    text.at, text.quoted = at, quoted
+    return text
+
+
+class _Builder:
+    def __init__(self, source: str, numbered: bool) -> None:
+        self._source = source
+        self._numbered = numbered
+        self._events: Iterator[Any] = iter(())
+        #: Each anchor's value, with what an alias to it adds to the count and to the depth.
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._count = 0
+
+    def build(self, text: str) -> Any:
+        root = None
+        try:
+            self._events = iter(yaml.parse(text, Loader=_LOADER))
+            for event in self._events:
+                if isinstance(event, yaml.DocumentStartEvent):
+                    first = next(self._events)
+                    document, _ = self._value(first, depth=0)
+                    if root is not None and document is not None:
+                        raise self._at(first.start_mark.line).error(
+                            "a second YAML document starts here; keep one matrix in each file"
+                        )
+                    root = root if document is None else document
+        except yaml.MarkedYAMLError as error:
+            raise self._syntax_error(error, text.split("\n")) from None
+        except (yaml.reader.ReaderError, UnicodeError):
+            control = yaml.reader.Reader.NON_PRINTABLE.search(text)
+            line = text.count("\n", 0, control.start() if control else 0)
+            raise self._at(line).error(
+                "this line holds a control character; a matrix is a YAML text file"
+            ) from None
+        return root
+
+    def _at(self, index: int) -> Location:
+        return Location(self._source, index + 1 if self._numbered else None)
+
+    def _value(self, event: Any, depth: int) -> tuple[Any, int]:
+        """The value that starts with `event`, and how many levels it has below it."""
+        at = self._at(event.start_mark.line)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise at.error(f"*{event.anchor} refers to no finished &{event.anchor} above it")
+            value, count, height = self._anchors[event.anchor]
+            self._charge(count, depth + height, at)
+            if value is not None:
+                value.aliased = True
+            return value, height
+        if event.tag not in _STANDARD_TAGS:
+            raise at.error(f"the tag {event.tag} is not supported; quote text that starts with !")
+
+        before, height = self._count, 0
+        if isinstance(event, yaml.ScalarEvent):
+            # Long text counts as many values, or aliases could multiply it for free.
+            self._charge(1 + len(event.value) // 32, depth, at)
+            quoted = bool(event.style) or str(event.tag).endswith(":str")
+            value = None if event.value in _NULLS and not quoted else _text(event.value, at, quoted)
+        else:
+            self._charge(1, depth, at)
+            children = Items()
+            children.at = at
+            while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
+                item, below = self._value(child, depth + 1)
+                children.append(item)
+                height = max(height, below + 1)
+            value = _table(children) if isinstance(event, yaml.MappingStartEvent) else children
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._count - before, height)
+        return value, height
+
+    def _charge(self, count: int, depth: int, at: Location) -> None:
+        self._count += count
+        if self._count > MAX_VALUES:
+            raise at.error(f"with aliases expanded, this passes the limit of {MAX_VALUES:,} values")
+        if depth > MAX_DEPTH:
+            raise at.error(f"values are nested past the limit of {MAX_DEPTH} levels")
+
+    def _syntax_error(self, error: yaml.MarkedYAMLError, lines: list[str]) -> Exception:
+        index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+        message = f"not valid YAML: {error.problem}"
+        if error.context_mark and error.context_mark.line != index:
+            message += f" ({error.context} from line {error.context_mark.line + 1})"
+        if re.match(r" *\t", lines[index]):
+            message += ". Indent with spaces, not tabs."
+        elif "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
+            message += ". Put text that has backslashes in single quotes."
+        elif re.search(r"""(?<!["'])\{[\w.-]+\}""", lines[index]):
+            message += ". Put quotes around text that has a {placeholder}."
+        else:
+            message += ". Check the indentation, brackets and quotes."
+        return self._at(index).error(message)
+
+
+def _table(children: Items) -> Table:
+    table = Table()
+    table.at = children.at
+    seen: dict[str, Text] = {}
+    merged: list[Table] = []
+    for key, value in zip(children[::2], children[1::2], strict=True):
+        if not isinstance(key, Text):
+            raise table.at.error("a key must be a name; put quotes around text that has braces")
+        if key == "<<" and not key.quoted:
+            sources = value if isinstance(value, Items) else [value]
+            if not all(isinstance(source, Table) for source in sources):
+                raise key.at.error("<< merges mappings; write `<<: *name`")
+            merged += sources
+        elif key in seen:
+            raise key.at.error(
+                f"duplicate key {key!r}, first on line {seen[key].at.line or 1}; keep only one"
+            )
+        else:
+            seen[key] = key
+            table[key] = value
+    for source in merged:
+        for key, value in source.items():
+            table.setdefault(key, value)
+    return table

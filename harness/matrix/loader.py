@@ -1,0 +1,131 @@
+"""A matrix file to its cases."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness.errors import BadInput
+from harness.matrix.case import Case
+from harness.matrix.checks import check_case, check_gpus, check_model, check_placeholder_names
+from harness.matrix.document import read_assignment, read_document
+from harness.matrix.grid import Grid, Settings, identity, read_grid
+from harness.matrix.location import Location, locate, suggest
+from harness.matrix.parameters import Vocabulary
+from harness.matrix.plan import Plan, read_plan
+from harness.matrix.rules import Condition, Expectation, Index, read_cards, read_condition
+from harness.matrix.selection import select
+from harness.matrix.spec import MatrixSpec, find, read_spec
+
+
+@dataclass(frozen=True)
+class Matrix:
+    name: str
+    path: Path
+    #: The box to emulate, as written.
+    emulate: str
+    cases: list[Case]
+    locations: dict[str, Location] = field(repr=False)
+
+    def select(self, text: str | None) -> list[Case]:
+        """The cases that a `-k` expression names; all of them if it is empty."""
+        return select(self.cases, text) if text and text.strip() else list(self.cases)
+
+    def check_fits(self, cases: Iterable[Case], gpus: int) -> None:
+        """The checks that wait until a run: the box's size, and the shapes of hub models."""
+        for case in cases:
+            check_gpus(case, gpus)
+            if case.workload.kind != "command":
+                check_model(case, download=True)
+
+    def error(self, key: str, message: str) -> BadInput:
+        """An error that points at a top-level key."""
+        return self.locations.get(key, Location(str(self.path))).error(message)
+
+
+def load_matrix(path: Path, overrides: Sequence[str] = ()) -> Matrix:
+    """`overrides` are the `KEY=VALUE` texts of `--set`."""
+    start = Location(str(path), 1)
+    document = read_document(path)
+    spec = read_spec(document, start)
+    plan = read_plan(spec, document, path.absolute().parent, start)
+    written = read_grid(spec, document, plan.vocabulary, start)
+    changes = _read_overrides(overrides, written, plan.vocabulary)
+    grid = written.overridden(changes)
+
+    names = grid.names() | written.names()
+    check_placeholder_names(plan.uses, names)
+    excludes = _read_excludes(spec, plan.vocabulary, names, start)
+    expectations = [
+        _read_expectation(spec, index, plan, names, find(document, ("expect", index), start))
+        for index in range(len(spec.expect))
+    ]
+    plan = replace(plan, expectations=tuple(expectations))
+    # A rule is a mistake only if it matches nothing both with and without --set.
+    grids = [grid, written] if changes else [grid]
+    crossed = [each.crossed() for each in grids]
+    _require_matches(excludes, "exclude", (row for rows in crossed for row in rows), plan)
+    cases = [_cases(plan, each, rows, excludes) for each, rows in zip(grids, crossed, strict=True)]
+    if not cases[0]:
+        cause = " once --set is applied" if changes else ""
+        raise find(document, ("exclude",), start).error(f"exclude leaves no case to run{cause}")
+    conditions = [rule.when for rule in expectations]
+    _require_matches(conditions, "expect", (case.settings for each in cases for case in each), plan)
+
+    for case in cases[0]:
+        check_case(case)
+    locations = {str(key): key.at for key in document}
+    return Matrix(spec.name or path.stem, path, spec.emulate, cases[0], locations)
+
+
+def _read_overrides(overrides: Sequence[str], grid: Grid, vocabulary: Vocabulary) -> Settings:
+    changes: Settings = {}
+    for override in overrides:
+        key, value = read_assignment(override, "--set")
+        changes |= vocabulary.settings({key: value}, key.at)
+    known = [*grid.names(), *vocabulary.known(), *vocabulary.placeholders]
+    for name, setting in changes.items():
+        if name not in known and not vocabulary.understands(name):
+            raise setting.at.error(f"the matrix has no parameter {name!r}. {suggest(name, known)}")
+    return changes
+
+
+def _read_excludes(
+    spec: MatrixSpec, vocabulary: Vocabulary, names: dict[str, bool], start: Location
+) -> list[Condition]:
+    return [
+        read_condition(entry, locate(entry, start), vocabulary, names) for entry in spec.exclude
+    ]
+
+
+def _read_expectation(
+    spec: MatrixSpec, index: int, plan: Plan, names: dict[str, bool], at: Location
+) -> Expectation:
+    rule = spec.expect[index]
+    cards = read_cards(rule.when["gpu"], locate(rule.when, at)) if "gpu" in rule.when else ()
+    when = {key: value for key, value in rule.when.items() if key != "gpu"}
+    condition = read_condition(when, at, plan.vocabulary, names)
+    return Expectation(condition, cards, rule.status, rule.kind)
+
+
+def _require_matches(
+    conditions: list[Condition], section: str, rows: Iterable[Settings], plan: Plan
+) -> None:
+    index = Index(list(rows), plan.vocabulary)
+    for condition in conditions:
+        index.require_match(condition, section)
+
+
+def _cases(
+    plan: Plan, grid: Grid, crossed: list[Settings], excludes: list[Condition]
+) -> list[Case]:
+    index = Index(crossed, plan.vocabulary)
+    dropped: set[int] = set()
+    for condition in excludes:
+        dropped |= index.matches(condition)
+    axes = frozenset(grid.axes)
+    kept = (row for position, row in enumerate(crossed) if position not in dropped)
+    cases = {identity(row): Case(plan, row, axes) for row in kept}
+    # An include that repeats a case adds nothing.
+    for row, named, at in grid.included():
+        cases.setdefault(identity(row), Case(plan, row, named, at))
+    return list(cases.values())

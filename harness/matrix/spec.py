@@ -1,0 +1,259 @@
+"""The shape of a matrix file. The JSON Schema is generated from these models."""
+
+import difflib
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SkipValidation,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+
+from harness.matrix import placeholders, values
+from harness.matrix.location import Location, Table, locate, suggest
+from harness.matrix.parameters import PARAMETERS
+from harness.matrix.workload import Kind, Launch
+
+Status = Literal["pass", "oom", "error", "timeout", "skipped"]
+FailureKind = Literal[
+    "device_oom",
+    "driver_oom",
+    "pinned_host_oom",
+    "host_oom",
+    "shm_exhausted",
+    "kv_cache_too_small",
+    "startup_free_memory",
+    "not_memory",
+]
+#: Top-level keys like these are ignored: a place for anchors.
+IGNORED_KEYS = r"^(x-|\.|\$schema$)"
+_EXAMPLES = {
+    "workload": "`workload: {kind: vllm}`, or reference, or command",
+    "kind": "`kind: vllm`, or reference, or command",
+    "status": "`status: oom`, or error, timeout or pass",
+}
+
+
+def _one_of(literal: Any) -> BeforeValidator:
+    return BeforeValidator(partial(values.choice, choices=get_args(literal)))
+
+
+def _json(*types: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": list(types)})
+
+
+def _template(value: object) -> str:
+    template = values.text(value)
+    placeholders.names(template)
+    return template
+
+
+def _mapping(value: object) -> object:
+    if not isinstance(value, Mapping):
+        raise ValueError("expected `name: value` pairs")
+    return value
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _words(value: object) -> object:
+    if isinstance(value, list):
+        return value
+    try:
+        return shlex.split(values.text(value))
+    except ValueError as error:
+        raise ValueError(f"{str(error).lower()}; a list of arguments needs no escapes") from None
+
+
+def _environment(value: object) -> object:
+    if not isinstance(value, Mapping):
+        raise ValueError("expected `NAME: value` pairs")
+    for name in value:
+        if not name or "=" in name or "\0" in name:
+            raise ValueError(f"{name!r} is not a variable's name; write `NAME: value`")
+    return {name: "" if item is None else item for name, item in value.items()}
+
+
+_SCALAR = _json("string", "number", "boolean")
+_Text = Annotated[str, BeforeValidator(values.text), _SCALAR]
+_Template = Annotated[str, BeforeValidator(_template), _SCALAR]
+_Size = Annotated[int, BeforeValidator(values.size), _json("string", "number")]
+_Count = Annotated[int, BeforeValidator(values.count), _json("string", "integer")]
+_Duration = Annotated[float, BeforeValidator(values.duration), _json("string", "number")]
+# Left as the document has it, lines and all: how to read it depends on the workload's kind.
+_Settings = Annotated[SkipValidation[dict[str, Any]], BeforeValidator(_mapping)]
+
+
+def _one_or_many(read: Callable[[object], object], item: Any) -> BeforeValidator:
+    return BeforeValidator(read, json_schema_input_type=list[item] | item)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping):
+            raise ValueError(f"expected a mapping with keys from: {', '.join(cls.model_fields)}")
+        for key in data:
+            if key not in cls.model_fields and isinstance(data, Table):
+                raise key.at.error(f"unknown key {key!r}. {cls._hint(key)}")
+        # An empty key is an absent one, as when all its entries are commented out.
+        return {str(key): value for key, value in data.items() if value is not None}
+
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        return suggest(key, cls.model_fields)
+
+
+class WorkloadSpec(Section):
+    """What each case runs."""
+
+    kind: Annotated[Kind, _one_of(Kind)]
+    run: Annotated[list[_Template], _one_or_many(_words, _Template)] = Field(
+        [], description="A command's arguments, or one string to split. No shell is involved."
+    )
+    launch: Annotated[Launch, _one_of(Launch)] | None = Field(
+        None, description="One process per GPU, with torchrun's variables, or one that sees all."
+    )
+    cwd: _Template = Field(".", description="Relative to the matrix's folder.")
+    env: Annotated[dict[str, _Template], BeforeValidator(_environment)] = {}
+    requires: Annotated[list[_Template], _one_or_many(_listed, _Template)] = Field(
+        [], description="Packages to install in a cached environment."
+    )
+    python: _Template | None = Field(None, description="An interpreter that is already set up.")
+
+
+class ExpectSpec(Section):
+    """An outcome other than a pass."""
+
+    when: _Settings = Field({}, description="Parameter values, and `gpu` for the card.")
+    status: Annotated[Status, _one_of(Status)]
+    kind: Annotated[FailureKind, _one_of(FailureKind)] | None = None
+
+    @model_validator(mode="after")
+    def _failure(self) -> "ExpectSpec":
+        if self.kind and self.status == "pass":
+            raise ValueError("a pass has no failure kind; remove kind, or change the status")
+        return self
+
+
+class Budget(Section):
+    """Inclusive limits on one metric."""
+
+    min: _Size | None = None
+    max: _Size | None = None
+
+    @model_validator(mode="after")
+    def _satisfiable(self) -> "Budget":
+        if self.min is None and self.max is None:
+            raise ValueError("give a min, a max or both")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max, so no case could pass")
+        return self
+
+
+class TokenBudget(Budget):
+    """Inclusive limits on a number of tokens."""
+
+    min: _Count | None = None
+    max: _Count | None = None
+
+
+class Budgets(Section):
+    """Limits on each case's worst rank."""
+
+    peak_allocated_bytes: Budget | None = None
+    peak_reserved_bytes: Budget | None = None
+    non_torch_bytes: Budget | None = None
+    peak_device_bytes: Budget | None = None
+    min_headroom_bytes: Budget | None = None
+    graph_bytes: Budget | None = None
+    weights_bytes: Budget | None = None
+    activation_peak_bytes: Budget | None = None
+    kv_cache_bytes: Budget | None = None
+    kv_tokens: TokenBudget | None = None
+    pinned_host_bytes: Budget | None = None
+
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        if key == "min_free_bytes":
+            return "PyTorch frees its cache on demand, so put the budget on min_headroom_bytes."
+        return super()._hint(key)
+
+
+class MatrixSpec(Section):
+    """A vram-harness matrix."""
+
+    name: _Text | None = Field(None, description="By default, the file's name.")
+    description: _Text | None = None
+    emulate: _Text = Field("4xL4", description="The box to emulate where there are no GPUs.")
+    workload: WorkloadSpec
+    params: _Settings = Field({}, description="Parameters that are the same in every case.")
+    matrix: _Settings = Field({}, description="Axes, which are crossed.")
+    exclude: Annotated[list[_Settings], _one_or_many(_listed, _Settings)] = Field(
+        [], description="Combinations to drop from the crossed axes."
+    )
+    include: Annotated[list[_Settings], _one_or_many(_listed, _Settings)] = Field(
+        [], description="Extra cases."
+    )
+    expect: Annotated[list[ExpectSpec], _one_or_many(_listed, ExpectSpec)] = []
+    budgets: Budgets | None = None
+    timeout: _Duration = Field(20 * 60, description="For each case, such as 90s or 20m.")
+    host_memory: _Size | None = Field(None, description="Host memory that one case needs.")
+
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        if key in WorkloadSpec.model_fields:
+            return "Indent it under workload."
+        if key in PARAMETERS:
+            return "Indent it under params or matrix."
+        return super()._hint(key)
+
+
+def read_spec(document: Any, start: Location) -> MatrixSpec:
+    if not isinstance(document, Table):
+        raise start.error("this is not a matrix: expected keys such as `workload:` and `matrix:`")
+    keys = Table({key: value for key, value in document.items() if not _is_aside(key, value)})
+    try:
+        return MatrixSpec.model_validate(keys)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        path = ".".join(step for step in error["loc"] if isinstance(step, str))
+        if error["type"] == "missing":
+            message = f"{path} is missing; add {_EXAMPLES[str(error['loc'][-1])]}"
+        else:
+            message = f"{path}: {error['msg'].removeprefix('Value error, ')}"
+        raise find(document, error["loc"], start).error(message) from None
+
+
+def find(document: Any, path: tuple[str | int, ...], default: Location) -> Location:
+    """The line of a key or item, or else of the nearest one above it."""
+    at, node = default, document
+    for step in path:
+        if isinstance(node, Table) and step in node:
+            key = next(key for key in node if key == step)
+            at, node = key.at, node[key]
+        elif isinstance(node, list) and isinstance(step, int):
+            at, node = locate(node[step], at), node[step]
+    return at
+
+
+def _is_aside(key: str, value: object) -> bool:
+    """Whether a top-level key only holds an anchor, and is no misspelling of one of ours."""
+    if re.match(IGNORED_KEYS, key):
+        return True
+    aliased = getattr(value, "aliased", False)
+    return aliased and not difflib.get_close_matches(key, MatrixSpec.model_fields, cutoff=0.75)

@@ -1,0 +1,43 @@
+"""What a case runs."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from harness.matrix.placeholders import fill, fill_words
+
+Kind = Literal["reference", "vllm", "command"]
+Launch = Literal["per_rank", "once"]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """As written, with placeholders, until `Case.resolve` fills them."""
+
+    kind: Kind
+    run: list[str] = field(default_factory=list)
+    #: How a command starts. An engine starts its ranks in its own way.
+    launch: Launch = "once"
+    cwd: str = "."
+    env: dict[str, str] = field(default_factory=dict)
+    requires: list[str] = field(default_factory=list)
+    python: str | None = None
+
+    def filled(self, values: Mapping[str, Any], base: Path) -> "Workload":
+        python = self.python and fill(self.python, values)
+        return replace(
+            self,
+            run=fill_words(self.run, values),
+            cwd=_absolute(fill(self.cwd, values), base),
+            env={name: fill(value, values) for name, value in self.env.items()},
+            requires=fill_words(self.requires, values),
+            # A bare name is looked up on PATH.
+            python=_absolute(python, base) if python and "/" in python else python,
+        )
+
+
+def _absolute(path: str, base: Path) -> str:
+    # Links stay: a virtual environment's python is one, and works only under its own name.
+    return str(base / os.path.expanduser(path))
