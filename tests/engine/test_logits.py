@@ -101,7 +101,9 @@ def test_graph_replay_gives_the_eager_logits(family):
     if not torch.cuda.is_available():
         pytest.skip("needs an NVIDIA GPU: only there do captured kernels compute values")
     plain, device = PlainDecoder(family), torch.device("cuda", 0)
-    assert worst_error(start(plain, device=device), plain, LENGTHS) < 1e-3
+    # A chunk of 64 + 1 tokens ends on the attention kernel's special path for a lone query.
+    eager = start(plain, device=device, max_num_batched_tokens=65)
+    assert worst_error(eager, plain, LENGTHS) < 1e-3
 
     engine = start(plain, device=device, cuda_graph_sizes=(1, 2, 4))
     engine.capture()

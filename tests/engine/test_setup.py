@@ -18,7 +18,7 @@ SHAPES = Path(harness.__file__).parent / "models" / "shapes"
 PUBLISHED_PARAMETERS = {
     "llama-3.1-8b": 8_030_261_248,
     "llama-3.2-1b": 1_235_814_400,
-    "powermoe-3b": 3_374_286_336,
+    "powermoe-3b": 3_374_286_336 - 49152 * 1536,  # That count has the tied embedding twice.
     "qwen2.5-7b": 7_615_616_512,
     "qwen3-8b": 8_190_735_360,
     "qwen3-14b": 14_768_307_200,
