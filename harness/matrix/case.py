@@ -2,17 +2,15 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from harness.errors import BadInput
 from harness.matrix.checks import check_case
 from harness.matrix.document import read_assignment
 from harness.matrix.location import Location, suggest
 from harness.matrix.parameters import Setting, Vocabulary, gpu_count, id_order, value_of
-from harness.matrix.placeholders import escape
 from harness.matrix.plan import Plan
 from harness.matrix.rules import Expectation
 from harness.matrix.spec import Budget
@@ -45,8 +43,8 @@ class Case:
 
     @cached_property
     def id(self) -> str:
-        shown = ((name, self.settings[name].label) for name in sorted(self.named, key=id_order))
-        return ",".join(f"{name}={label}" for name, label in shown if label) or "default"
+        names = sorted(self.named, key=id_order)
+        return ",".join(f"{name}={self.settings[name].label}" for name in names) or "default"
 
     @cached_property
     def params(self) -> dict[str, Any]:
@@ -133,6 +131,8 @@ class Case:
 
     def resolve(self, python: str, checkout: Path, commit: str | None) -> Workload:
         """The workload with its placeholders filled and its paths absolute."""
+        if self.plan.literal:
+            return replace(self.workload, cwd=str(self.base))
         if commit is None and "commit" in self.placeholders:
             raise self.plan.uses["commit"].error(
                 f"{{commit}} has no value, because {checkout} is not a git checkout with a commit"
@@ -141,12 +141,9 @@ class Case:
         if "cuda_graph_sizes" in values:
             values["cuda_graph_sizes"] = self.graph_sizes or "eager"
         values |= {"python": str(python), "checkout": str(checkout), "commit": commit}
-        workload = self.workload
-        if self.plan.literal:
-            workload = Workload("command", run=[escape(word) for word in workload.run])
-        workload = workload.filled(values, self.base)
+        workload = self.workload.filled(values, self.base)
         if workload.kind == "command" and not workload.run:
-            raise BadInput(f"{self.plan.at}: the command of case {self.id} is empty")
+            raise self.plan.at.error(f"the command of case {self.id} is empty")
         return workload
 
     def _expectation(self, gpu_name: str) -> Expectation | None:

@@ -19,7 +19,9 @@ MAX_FILE_BYTES = 4 * MiB
 MAX_VALUES = 500_000
 MAX_DEPTH = 32
 
+_TOO_DEEP = f"values are nested past the limit of {MAX_DEPTH} levels"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_LINE_START = re.compile(r"^[ \xa0]*(-[ \xa0]+)?([\w.-]+:[ \xa0]+)?", re.MULTILINE)
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _STANDARD_TAGS = {None, "!"} | {
     f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")
@@ -27,11 +29,11 @@ _STANDARD_TAGS = {None, "!"} | {
 
 
 def read_document(path: Path) -> Any:
-    # Text pasted from a web page is indented with no-break spaces, which YAML takes for content.
-    text = re.sub(
-        r"(?m)^[ \xa0]+", lambda indent: " " * len(indent[0]), read_text(path, MAX_FILE_BYTES)
+    # Text pasted from a web page has no-break spaces, which YAML takes for content.
+    text = _LINE_START.sub(
+        lambda start: start[0].replace("\xa0", " "), read_text(path, MAX_FILE_BYTES)
     )
-    return _Builder(str(path), numbered=True).build(text)
+    return _Builder(text, str(path), numbered=True).build()
 
 
 def read_assignment(assignment: str, option: str) -> tuple[Text, Any]:
@@ -41,7 +43,7 @@ def read_assignment(assignment: str, option: str) -> tuple[Text, Any]:
     if not key or not equals:
         raise at.error("write KEY=VALUE, such as dp=2")
     if value.startswith(("[", "{", "'", '"')):
-        return _text(key, at), _Builder(at.source, numbered=False).build(value)
+        return _text(key, at), _Builder(value, at.source, numbered=False).build()
     # Not through the parser, which would take `a #b` for a comment and `a: b` for a mapping.
     return _text(key, at), None if value and value in _NULLS else _text(value, at)
 
@@ -53,18 +55,18 @@ def _text(value: str, at: Location, quoted: bool = False) -> Text:
 
 
 class _Builder:
-    def __init__(self, source: str, numbered: bool) -> None:
+    def __init__(self, text: str, source: str, numbered: bool) -> None:
         self._source = source
         self._numbered = numbered
-        self._events: Iterator[Any] = iter(())
+        self._text = text
+        self._events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
         #: Each anchor's value, with what an alias to it adds to the count and to the depth.
         self._anchors: dict[str, tuple[Any, int, int]] = {}
         self._count = 0
 
-    def build(self, text: str) -> Any:
+    def build(self) -> Any:
         root = None
         try:
-            self._events = iter(yaml.parse(text, Loader=_LOADER))
             for event in self._events:
                 if isinstance(event, yaml.DocumentStartEvent):
                     first = next(self._events)
@@ -75,10 +77,10 @@ class _Builder:
                         )
                     root = root if document is None else document
         except yaml.MarkedYAMLError as error:
-            raise self._syntax_error(error, text.split("\n")) from None
+            raise self._syntax_error(error, self._text.split("\n")) from None
         except (yaml.reader.ReaderError, UnicodeError):
-            control = yaml.reader.Reader.NON_PRINTABLE.search(text)
-            line = text.count("\n", 0, control.start() if control else 0)
+            control = yaml.reader.Reader.NON_PRINTABLE.search(self._text)
+            line = self._text.count("\n", 0, control.start() if control else 0)
             raise self._at(line).error(
                 "this line holds a control character; a matrix is a YAML text file"
             ) from None
@@ -125,15 +127,20 @@ class _Builder:
         if self._count > MAX_VALUES:
             raise at.error(f"with aliases expanded, this passes the limit of {MAX_VALUES:,} values")
         if depth > MAX_DEPTH:
-            raise at.error(f"values are nested past the limit of {MAX_DEPTH} levels")
+            raise at.error(_TOO_DEEP)
 
     def _syntax_error(self, error: yaml.MarkedYAMLError, lines: list[str]) -> Exception:
         index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
         message = f"not valid YAML: {error.problem}"
         if error.context_mark and error.context_mark.line != index:
             message += f" ({error.context} from line {error.context_mark.line + 1})"
-        if re.match(r" *\t", lines[index]):
+        if "nesting depth" in message:
+            # The parser reads ahead, and may meet its own limit before we meet ours.
+            message = _TOO_DEEP
+        elif re.match(r" *\t", lines[index]):
             message += ". Indent with spaces, not tabs."
+        elif lines[index].lstrip().startswith("```"):
+            message += ". Remove the Markdown fence."
         elif "escape" in str(error.problem) or "hexdecimal" in str(error.problem):
             message += ". Put text that has backslashes in single quotes."
         elif re.search(r"""(?<!["'])\{[\w.-]+\}""", lines[index]):

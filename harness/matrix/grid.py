@@ -85,7 +85,9 @@ def read_grid(spec: MatrixSpec, document: Any, vocabulary: Vocabulary, start: Lo
 
 def identity(settings: Mapping[str, Setting]) -> frozenset[tuple[str, str]]:
     """Equal for two combinations that run the same thing."""
-    return frozenset((name, setting.label) for name, setting in settings.items() if setting.label)
+    return frozenset(
+        (name, each.label) for name, each in settings.items() if each.value is not None
+    )
 
 
 def _axis_values(name: str, value: Any, at: Location) -> Sequence[Any]:
@@ -109,7 +111,7 @@ def _read_axis(
         setting = vocabulary.read(name, value, at)
         if setting.label in axis:
             raise setting.at.error(
-                f"the axis {name} has the duplicate value {setting.label or 'null'}; remove one"
+                f"the axis {name} has the duplicate value {setting.label}; remove one"
             )
         axis[setting.label] = setting
     return list(axis.values())

@@ -12,6 +12,8 @@ from typing import Any
 
 from harness.units import GiB, KiB, MiB
 
+UNSET = "unset"
+
 _LONGEST = 32
 _SAFE = re.compile(r"[\w.-]+")
 
@@ -22,7 +24,7 @@ def label(value: Any) -> str:
     items = value if isinstance(value, list) else [value]
     words = [item if isinstance(item, str) else json.dumps(item, sort_keys=True) for item in items]
     joined = "+".join(words)
-    if len(joined) <= _LONGEST and all(_SAFE.fullmatch(word) for word in words):
+    if len(joined) <= _LONGEST and joined != UNSET and all(map(_SAFE.fullmatch, words)):
         return joined
     slug = "-".join(_SAFE.findall(joined)) or "text"
     # Paths and hub ids differ at the end.

@@ -31,9 +31,12 @@ class Matrix:
         return select(self.cases, text) if text and text.strip() else list(self.cases)
 
     def check_fits(self, cases: Iterable[Case], gpus: int) -> None:
-        """The checks that wait until a run: the box's size, and the shapes of hub models."""
         for case in cases:
             check_gpus(case, gpus)
+
+    def check_models(self, cases: Iterable[Case]) -> None:
+        """Fetch the configs of hub models and check against them; loading uses no network."""
+        for case in cases:
             if case.workload.kind != "command":
                 check_model(case, download=True)
 

@@ -1,5 +1,6 @@
 """The parameters that the harness understands, and how each workload kind reads them."""
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -119,7 +120,7 @@ class Vocabulary:
     def read(self, name: str, value: object, at: Location) -> Setting:
         at = locate(value, at)
         if value is None:
-            return Setting(None, "", at)
+            return Setting(None, labels.UNSET, at)
         parameter = self.parameter(name)
         try:
             value = parameter.read(value)
@@ -149,7 +150,7 @@ class Vocabulary:
             return {settings[name].label}
         parameter = self.parameter(name)
         default = gpu_count(settings) if name == "gpus" else parameter.default
-        return {""} if default is None else {"", parameter.label(default)}
+        return {labels.UNSET} if default is None else {labels.UNSET, parameter.label(default)}
 
     def _flatten(
         self, table: Mapping[Any, Any], at: Location
@@ -176,6 +177,8 @@ class Vocabulary:
             raise at.error(f"{{{name}}} is filled by the harness; give the parameter another name")
         if name == "gpu":
             raise at.error("gpu names the card, and only in an expect rule. Did you mean 'gpus'?")
+        if name in ("include", "exclude", "expect", "budgets") and name not in self.placeholders:
+            raise at.error(f"{name} is a top-level key, not a parameter; remove its indentation")
         if self.kind == "command":
             return
         argument = name.removeprefix(ENGINE_ARGS)
@@ -199,8 +202,7 @@ def value_of(settings: Mapping[str, Setting], name: str, default: Any = None) ->
 
 
 def rank_count(settings: Mapping[str, Setting]) -> int:
-    ranks: int = value_of(settings, "dp", 1) * value_of(settings, "tp", 1)
-    return ranks * int(value_of(settings, "pp", 1))
+    return math.prod(int(value_of(settings, name, 1)) for name in ("dp", "tp", "pp"))
 
 
 def gpu_count(settings: Mapping[str, Setting]) -> int:

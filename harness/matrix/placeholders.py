@@ -35,10 +35,6 @@ def fill_words(templates: Iterable[str], values: Mapping[str, Any]) -> list[str]
     return words
 
 
-def escape(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")
-
-
 def _spell(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(map(_spell, value))

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from harness.matrix import values
+from harness.matrix.labels import UNSET
 from harness.matrix.location import Location, sample, suggest
 from harness.matrix.parameters import Setting, Vocabulary
 from harness.matrix.sizes import ELLIPSES
@@ -91,8 +92,8 @@ class Index:
     def require_match(self, condition: Condition, section: str) -> None:
         for name, labels in condition.allowed.items():
             column = self.column(name)
-            if missing := [label or "null" for label in labels if label not in column]:
-                present = [label for label in column if label]
+            if missing := labels - column.keys():
+                present = [label for label in column if label != UNSET]
                 hint = f"Its values are {sample(present)}." if present else "No case sets it."
                 raise condition.at.error(
                     f"this {section} matches nothing with {name}={min(missing)}. {hint}"

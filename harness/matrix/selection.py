@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from harness.errors import BadInput
 from harness.matrix.case import Case
+from harness.matrix.labels import UNSET
 from harness.matrix.location import sample
 from harness.matrix.parameters import NAME
 from harness.matrix.rules import Index
@@ -68,7 +69,7 @@ class _Parser:
         """`dp=2` means that value, so not dp=24 or fsdp=2. Other text is a substring of the id."""
         name, _, value = part.strip(",").partition("=")
         pattern = re.escape(part)
-        if value and any(self._index.column(name)):
+        if value and self._index.column(name).keys() != {UNSET}:
             for label in (value, *self._label(name, value)):
                 if label in self._index.column(name):
                     return self._index.column(name)[label]

@@ -57,6 +57,10 @@ def _template(value: object) -> str:
     return template
 
 
+def _variable(value: object) -> str:
+    return "" if value is None else _template(value)
+
+
 def _mapping(value: object) -> object:
     if not isinstance(value, Mapping):
         raise ValueError("expected `name: value` pairs")
@@ -82,12 +86,13 @@ def _environment(value: object) -> object:
     for name in value:
         if not name or "=" in name or "\0" in name:
             raise ValueError(f"{name!r} is not a variable's name; write `NAME: value`")
-    return {name: "" if item is None else item for name, item in value.items()}
+    return value
 
 
 _SCALAR = _json("string", "number", "boolean")
 _Text = Annotated[str, BeforeValidator(values.text), _SCALAR]
 _Template = Annotated[str, BeforeValidator(_template), _SCALAR]
+_Variable = Annotated[str, BeforeValidator(_variable), _json("string", "number", "boolean", "null")]
 _Size = Annotated[int, BeforeValidator(values.size), _json("string", "number")]
 _Count = Annotated[int, BeforeValidator(values.count), _json("string", "integer")]
 _Duration = Annotated[float, BeforeValidator(values.duration), _json("string", "number")]
@@ -129,7 +134,7 @@ class WorkloadSpec(Section):
         None, description="One process per GPU, with torchrun's variables, or one that sees all."
     )
     cwd: _Template = Field(".", description="Relative to the matrix's folder.")
-    env: Annotated[dict[str, _Template], BeforeValidator(_environment)] = {}
+    env: Annotated[dict[str, _Variable], BeforeValidator(_environment)] = {}
     requires: Annotated[list[_Template], _one_or_many(_listed, _Template)] = Field(
         [], description="Packages to install in a cached environment."
     )
@@ -142,6 +147,10 @@ class ExpectSpec(Section):
     when: _Settings = Field({}, description="Parameter values, and `gpu` for the card.")
     status: Annotated[Status, _one_of(Status)]
     kind: Annotated[FailureKind, _one_of(FailureKind)] | None = None
+
+    @classmethod
+    def _hint(cls, key: str) -> str:
+        return f"{super()._hint(key)} Parameters and gpu go under when."
 
     @model_validator(mode="after")
     def _failure(self) -> "ExpectSpec":
