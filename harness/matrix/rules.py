@@ -92,7 +92,7 @@ class Index:
     def require_match(self, condition: Condition, section: str) -> None:
         for name, labels in condition.allowed.items():
             column = self.column(name)
-            if missing := labels - column.keys():
+            if missing := [label for label in labels if label not in column]:
                 present = [label for label in column if label != UNSET]
                 hint = f"Its values are {sample(present)}." if present else "No case sets it."
                 raise condition.at.error(
