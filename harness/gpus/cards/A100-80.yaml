@@ -1,0 +1,26 @@
+name: A100-80
+device_name: NVIDIA A100-SXM4-80GB
+memory: {total: 81920 MiB, reserved: 870 MiB, context: 482 MiB}
+chip:
+  major: 8
+  minor: 0
+  multiprocessors: 108
+  threads_per_multiprocessor: 2048
+  blocks_per_multiprocessor: 32
+  shared_memory_per_multiprocessor: 164 KiB
+  l2_cache: 40 MiB
+  clock_mhz: 1410
+  memory_clock_mhz: 1593
+  memory_bus_bits: 5120
+links: {peer_access: true, nvlinks: 12}
+nccl: {communicator: 388 MiB, channels: 24}
+modules: {first_kernel: 76 MiB}
+sources:
+  memory.total: published nvidia-smi output
+  memory.reserved: NVML's total less the 79.15 GiB that CUDA reports in published logs
+  memory.context: 0.47 GiB in use before loading, in published logs
+  chip: estimate, but for the capability and multiprocessors, which are from published deviceQuery output
+  links: estimate, for the SXM board
+  nccl.communicator: estimate, as measured on an H200 with one rank
+  nccl.channels: estimate, for NVLink
+  modules.first_kernel: estimate, an H200's 92 MiB scaled by resident threads

@@ -1,0 +1,31 @@
+name: H200
+device_name: NVIDIA H200
+checked: its constants for one GPU were measured on an H200, driver 580.178.04, PyTorch 2.11
+memory: {total: 143771 MiB, reserved: 644939776, context: 526 MiB}
+chip:
+  major: 9
+  minor: 0
+  multiprocessors: 132
+  threads_per_multiprocessor: 2048
+  blocks_per_multiprocessor: 32
+  shared_memory_per_multiprocessor: 228 KiB
+  l2_cache: 60 MiB
+  clock_mhz: 1980
+  memory_clock_mhz: 3201
+  memory_bus_bits: 6016
+links: {peer_access: true, nvlinks: 18}
+handles: {cublas: 66 MiB}
+nccl: {communicator: 388 MiB, channels: 24}
+sources:
+  memory.total: measured
+  memory.reserved: measured
+  memory.context: measured as 526.8 MiB of the device, of which NVML books 518 to the process
+  chip: measured
+  links: estimate, for the SXM board
+  modules.first_kernel: measured for PyTorch's first kernel
+  handles.cublas: measured for the first handle
+  handles.stream: measured; 128 streams took 70 MiB
+  graphs: measured with graphs of 1 to 100 nodes
+  nccl.library: measured as what the first communicator took beyond the second
+  nccl.communicator: measured with one rank
+  nccl.channels: estimate, for NVLink
