@@ -1,0 +1,33 @@
+"""One process's events: a JSON line each, written at once so that a SIGKILL loses none."""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import os
+import sys
+import time
+
+from .protocol import NAME_VARIABLE, STACKS_SIGNAL
+
+
+class Journal:
+    def __init__(self, folder: str) -> None:
+        self._name = os.environ.get(NAME_VARIABLE)
+        self._stem = os.path.join(folder, f"{os.getpid()}-{time.time_ns()}-{self._name}")
+        self._file: int | None = None
+
+    def write(self, event: str, **fields: object) -> None:
+        if self._file is None:
+            self._file = self._open(".jsonl")
+            self.write("process", name=self._name, pid=os.getpid(), python=sys.version.split()[0])
+        record = {"event": event, "time": time.time(), **fields}
+        line = json.dumps(record, separators=(",", ":"), default=repr) + "\n"
+        os.write(self._file, line.encode())
+
+    def offer_stacks(self) -> None:
+        """The handler is in C, so it answers even while a collective blocks the interpreter."""
+        faulthandler.register(STACKS_SIGNAL, self._open(".stacks"), all_threads=True)
+
+    def _open(self, suffix: str) -> int:
+        return os.open(self._stem + suffix, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)

@@ -1,0 +1,82 @@
+"""Reads one GPU through PyTorch's counters and NVML. No call here reaches CUDA."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+import torch
+import vram_pynvml as nvml
+
+_C: Any = torch._C  # Its stubs lack much of what it has.
+
+
+def visible_meters() -> list[Meter]:
+    nvml.nvmlInit()
+    return [Meter(index) for index in range(_C._cuda_getDeviceCount())]
+
+
+def pinned_peak() -> int | None:
+    read = getattr(_C, "_cuda_hostMemoryStats", None)
+    if read is None:
+        return None
+    stats = read()
+    # Before 2.9, `reserved_bytes` was what the allocator held and `allocated_bytes` its live part.
+    return max(stats.get(key, {}).get("peak", 0) for key in ("allocated_bytes", "reserved_bytes"))  # type: ignore[no-any-return]
+
+
+class Meter:
+    def __init__(self, index: int) -> None:
+        properties = torch.cuda.get_device_properties(index)
+        self.index = index
+        self.total: int = properties.total_memory
+        # NVML numbers GPUs its own way and ignores CUDA_VISIBLE_DEVICES, so join on the UUID.
+        try:
+            self.uuid = f"GPU-{properties.uuid}"
+            self._handle = nvml.nvmlDeviceGetHandleByUUID(self.uuid)
+        except nvml.NVMLError_NotFound:
+            self.uuid = f"MIG-{properties.uuid}"
+            self._handle = nvml.nvmlDeviceGetHandleByUUID(self.uuid)
+        self._free_before_context = self._free()
+
+    def has_context(self) -> bool:
+        return bool(_C._cuda_hasPrimaryContext(self.index))
+
+    def read(self) -> dict[str, Any]:
+        # The public memory_stats() flattens every private pool's figures: ten times slower.
+        stats = _C._cuda_memoryStats(self.index)
+        allocated, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
+        free, own = self._free(), self._own()
+        reading = {
+            "allocated": allocated["current"],
+            "peak_allocated": allocated["peak"],
+            "reserved": reserved["current"],
+            "peak_reserved": reserved["peak"],
+            "split": stats["inactive_split_bytes"]["all"]["current"],
+            "allocations": stats["allocation"]["all"]["allocated"],
+            "free": free,
+            "process": own or self._free_before_context - free,
+        }
+        if not own:
+            reading["whole_device"] = True
+        return reading
+
+    def read_if_still(self) -> dict[str, Any] | None:
+        """For another thread: a cudaMalloc between the two sources would pass for non-torch."""
+        before = self._reserved_counters()
+        reading = self.read()
+        return reading if self._reserved_counters() == before else None
+
+    def _reserved_counters(self) -> object:
+        return _C._cuda_memoryStats(self.index)["reserved_bytes"]["all"]
+
+    def _free(self) -> int:
+        return int(nvml.nvmlDeviceGetMemoryInfo(self._handle).free)
+
+    def _own(self) -> int | None:
+        """In a container NVML may list no process, the host's ids, or None or 0 for the bytes."""
+        try:
+            processes = nvml.nvmlDeviceGetComputeRunningProcesses(self._handle)
+        except nvml.NVMLError:
+            return None
+        return next((p.usedGpuMemory for p in processes if p.pid == os.getpid()), None)

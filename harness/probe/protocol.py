@@ -1,0 +1,13 @@
+"""What the probe and the supervisor agree on."""
+
+import signal
+
+#: The folder for event files. Without it the probe does nothing.
+EVENTS_VARIABLE = "VRAM_PROBE_EVENTS"
+#: The launched process that this one is, or descends from.
+NAME_VARIABLE = "VRAM_PROBE_NAME"
+#: Where a process says that it is ready, in a file of its name, and waits for `RELEASE_FILE`.
+HOLD_VARIABLE = "VRAM_PROBE_HOLD"
+RELEASE_FILE = "release"
+#: Makes a process write its stacks beside its events. Engines use SIGUSR1 and SIGUSR2 themselves.
+STACKS_SIGNAL = signal.SIGRTMIN + 3

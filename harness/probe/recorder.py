@@ -1,0 +1,232 @@
+"""Decides what to write down, and when. `results/events.py` describes the events."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from .journal import Journal
+from .protocol import EVENTS_VARIABLE
+
+if TYPE_CHECKING:
+    from .meter import Meter
+
+_Function = TypeVar("_Function", bound=Callable[..., None])
+
+_TICK_SECONDS = 0.1
+_MESSAGE_LIMIT = 4000
+_FRAME_LIMIT = 60
+
+
+def guarded(function: _Function) -> _Function:
+    """A fault in the probe is reported with the results, and never breaks the workload."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> None:
+        try:
+            function(*args, **kwargs)
+        except Exception as error:
+            recorder.complain(f"{function.__name__}: {type(error).__name__}: {error}")
+
+    return cast(_Function, wrapper)
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.phase: str | None = None
+        #: The size and mode of the graphs being captured, where an engine has said.
+        self.label: tuple[int | None, str | None] = (None, None)
+        self.start_process()
+
+    def start_process(self) -> None:
+        """Also runs after a fork: the child has its own file, and cannot use its parent's CUDA."""
+        folder = os.environ.get(EVENTS_VARIABLE)
+        self.journal = Journal(folder) if folder else None
+        self.capturing = False
+        self.ticking = True
+        #: Pools whose last graph is gone. PyTorch frees them when it next needs memory.
+        self.dead_pools: set[object] = set()
+        self._meters: list[Meter] = []
+        self._lock = threading.RLock()
+        self._sampling = False
+        self._count = 0
+        #: Per device, the number and allocation count of each sample since the last snapshot.
+        self._unexplained: dict[int, list[tuple[int, int]]] = {}
+        self._complaints: set[str] = set()
+
+    @guarded
+    def start_cuda(self) -> None:
+        """Runs inside PyTorch's own lazy initialisation, before any context exists."""
+        import torch
+
+        from . import history, meter
+
+        self._meters = meter.visible_meters()
+        self.note(
+            "cuda",
+            torch=torch.__version__,
+            cuda=torch.version.cuda,
+            allocator=os.environ.get("PYTORCH_ALLOC_CONF")
+            or os.environ.get("PYTORCH_CUDA_ALLOC_CONF"),
+            totals={meter.uuid: meter.total for meter in self._meters},
+            phase=self.phase,
+        )
+        threading.Thread(target=self._tick, name="vram-probe", daemon=True).start()
+        torch._C._cuda_attach_out_of_memory_observer(self._out_of_memory)  # type: ignore[attr-defined]
+        history.start()
+
+    @guarded
+    def note(self, event: str, **fields: object) -> None:
+        if self.journal:
+            self.journal.write(event, **fields)
+
+    def complain(self, text: str) -> None:
+        """Say, once, that something could not be measured."""
+        if text not in self._complaints:
+            self._complaints.add(text)
+            self.note("complaint", text=text)
+
+    def enter_phase(self, name: str | None) -> None:
+        if name != self.phase:
+            self.phase = name
+            self.sample("phase", deep=True)
+
+    @guarded
+    def sample(self, why: str, deep: bool = False, **fields: object) -> None:
+        """End an interval. A deep sample costs a snapshot, so those are few."""
+        if not self._meters:
+            return
+        from .meter import pinned_peak
+
+        with self._lock:
+            if self._sampling:  # The garbage collector ran a finalizer in the middle of a sample.
+                return
+            self._sampling = True
+            try:
+                self._count += 1
+                readings = {meter: meter.read() for meter in self._meters if meter.has_context()}
+                for meter, reading in readings.items():
+                    marks = self._unexplained.setdefault(meter.index, [(0, 0)])
+                    marks.append((self._count, reading["allocations"]))
+                if deep and readings:
+                    self._explain(readings)
+                gpus = {meter.uuid: reading for meter, reading in readings.items()}
+                self.note(
+                    "sample",
+                    number=self._count,
+                    why=why,
+                    phase=self.phase,
+                    gpus=gpus,
+                    pinned=pinned_peak(),
+                    **fields,
+                )
+            finally:
+                self._sampling = False
+
+    @guarded
+    def _explain(self, readings: dict[Meter, dict[str, Any]]) -> None:
+        from . import history
+
+        taken = history.snapshot()
+        for meter, reading in readings.items():
+            marks = self._unexplained[meter.index]
+            self._unexplained[meter.index] = marks[-1:]
+            if taken is None:
+                continue
+            heap = history.Heap(taken, meter.index, self.dead_pools)
+            reading["held"] = heap.held
+            now = reading["allocations"]
+            held = heap.rewind(now - marks[0][1])
+            reading["peaks_held"] = {
+                number: max(held[now - last : now - first], default=0)
+                for (_, first), (number, last) in zip(marks, marks[1:])  # noqa: B905, RUF007
+                if 0 <= now - last <= now - first <= len(held)
+            }
+
+    def whereabouts(self) -> dict[str, object]:
+        size, mode = self.label
+        return {
+            "phase": self.phase or ("capture" if self.capturing else None),
+            "size": size,
+            "mode": mode,
+        }
+
+    @guarded
+    def _out_of_memory(self, device: int, requested: int, limit: int, free: int) -> None:
+        """PyTorch calls this before it raises, also for errors that the workload then catches."""
+        gpu = self._meters[device].uuid
+        self.sample("oom", deep=True, gpu=gpu, requested=requested, where=self.whereabouts())
+
+    @guarded
+    def error(self, error: BaseException, fatal: bool) -> None:
+        """An exception on its way up. By the time it is fatal, its phase has ended."""
+        chain = _causes(error)
+        seen = next((e.__dict__["_vram_where"] for e in chain if "_vram_where" in e.__dict__), None)
+        if seen and not fatal:
+            return
+        where = error.__dict__["_vram_where"] = seen or {**self.whereabouts(), "time": time.time()}
+        self.sample("error")
+        self.note("error", fatal=fatal, where=where, chain=[_describe(cause) for cause in chain])
+
+    @guarded
+    def finish(self) -> None:
+        self.ticking = False
+        self.sample("exit", deep=True)
+        if not self._meters and "torch" in sys.modules and self.journal:
+            self.note("exit")
+        self._meters = []
+
+    @guarded
+    def _tick(self) -> None:
+        """Keeps the latest counters on disk, for a process that is killed without warning."""
+        from .meter import pinned_peak
+
+        last: object = None
+        pause = _TICK_SECONDS
+        while True:
+            time.sleep(pause)
+            with self._lock:
+                if not self.ticking:
+                    return
+                started = time.thread_time()
+                readings = {m.uuid: m.read_if_still() for m in self._meters if m.has_context()}
+                gpus = {uuid: reading for uuid, reading in readings.items() if reading}
+                state = [
+                    {**reading, "allocations": 0, "allocated": 0, "split": 0}
+                    for reading in gpus.values()
+                ]
+                if gpus and (state, pinned := pinned_peak()) != last:
+                    last = (state, pinned)
+                    self.note("tick", gpus=gpus, pinned=pinned)
+                # Counters slow down with thousands of pools. Stay under 1% of a core.
+                pause = max(_TICK_SECONDS, 100 * (time.thread_time() - started))
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    """The exception and what led to it, root cause first."""
+    chain: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and not any(link is known for known in chain):
+        chain.append(link)
+        link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
+    return chain[::-1]
+
+
+def _describe(error: BaseException) -> dict[str, object]:
+    frames = traceback.extract_tb(error.__traceback__, limit=-_FRAME_LIMIT)
+    sizes = {name: getattr(error, name, None) for name in ("requested_bytes", "free_bytes")}
+    return {
+        "type": type(error).__name__,
+        "message": str(error)[:_MESSAGE_LIMIT],
+        "frames": [[frame.filename, frame.lineno, frame.name, frame.line] for frame in frames],
+        **{name: size for name, size in sizes.items() if isinstance(size, int)},
+    }
+
+
+recorder = Recorder()
