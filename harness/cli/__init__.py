@@ -1,0 +1,65 @@
+"""The `vram-harness` command. Each module parses, calls and prints.
+
+They import what they call inside the function, so that `--help` stays quick.
+"""
+
+import io
+import signal
+import sys
+from types import FrameType
+from typing import Annotated
+
+import typer
+
+from harness import __version__
+from harness.cli import explain, listing, record, run
+from harness.errors import ExitCode, HarnessError
+
+app = typer.Typer(
+    help="Find where a multi-GPU job's memory goes, and where it stops fitting.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("list")(listing.command)
+app.command("run")(run.command)
+app.command("record", context_settings={"allow_interspersed_args": False})(record.command)
+app.command("explain")(explain.command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"vram-harness {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise KeyboardInterrupt
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    # CI cancels a job with SIGTERM, which deserves the same clean-up as Ctrl-C.
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        app(prog_name="vram-harness")
+    except HarnessError as error:
+        from harness.report.terminal import console, text
+
+        console(stderr=True).print(text(f"error: {error}", "red"), soft_wrap=True)
+        sys.exit(error.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(ExitCode.INTERRUPTED)

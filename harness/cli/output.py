@@ -1,0 +1,43 @@
+"""What `run` and `record` print around their cases."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+
+from harness.errors import ExitCode
+from harness.matrix import Case
+from harness.report import wording
+from harness.report.terminal import console, print_run, text
+from harness.results.folder import RunFolder
+from harness.results.verdict import exit_code
+from harness.runner import Runner
+from harness.session import Session
+
+
+def announce(session: Session, folder: RunFolder, count: int) -> None:
+    errors = console(stderr=True)
+    if session.notice:
+        errors.print(text(session.notice, "yellow"))
+    errors.print(text(f"Running {wording.plural(count, 'case')} on {wording.hardware(folder.run)}"))
+
+
+def run_and_show(
+    runner: Runner,
+    cases: Sequence[Case],
+    progress: AbstractContextManager[object],
+    as_json: bool,
+    detail: bool,
+) -> ExitCode:
+    """What had finished is saved and shown even after Ctrl-C."""
+    try:
+        with progress:
+            code = exit_code(runner.run(cases))
+    except KeyboardInterrupt:
+        code = ExitCode.INTERRUPTED
+    finally:
+        results = [runner.results.get(c.id) or runner.skipped(c, "Not run.") for c in cases]
+        run = runner.folder.finish(results)
+    console(stderr=True).print()
+    print_run(console(stderr=as_json), run, detail)
+    if as_json:
+        print(run.to_json())
+    return code

@@ -1,0 +1,46 @@
+"""`vram-harness record`"""
+
+from typing import Annotated
+
+import typer
+
+from harness.cli import options as o
+
+
+def command(
+    argv: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    gpus: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="GPUs to take; by default all.")
+    ] = None,
+    out: o.Out = None,
+    python: o.Python = None,
+    emulate: o.Emulate = None,
+    real: o.Real = False,
+    as_json: o.Json = False,
+) -> None:
+    """Run any command once, unchanged, and show where its GPU memory went."""
+    from contextlib import nullcontext
+    from pathlib import Path
+
+    from harness.cli.output import announce, run_and_show
+    from harness.errors import BadInput
+    from harness.matrix import Case
+    from harness.results.folder import RunFolder
+    from harness.runner import Runner
+    from harness.session import Options, open_session
+    from harness.workloads.checkout import Checkout
+    from harness.workloads.planner import Planner
+
+    planner = Planner(Checkout.around(Path.cwd()), python, echo=(2 if as_json else 1, 2))
+    # Someone who records a script on a busy GPU means to; the neighbour is in the result.
+    with open_session(Options(emulate, real, dirty_wait=None)) as session:
+        if gpus and gpus > session.widest:
+            raise BadInput(f"--gpus is {gpus}, but {session.box} has {session.widest}")
+        case = Case.for_command(argv, gpus or session.widest, Path.cwd())
+        session.check_workloads([case], planner)
+        folder = RunFolder.create(out, "record", session.box, session.emulated)
+        announce(session, folder, 1)
+        assert session.local
+        runner = Runner(session.local, folder, planner)
+        code = run_and_show(runner, [case], nullcontext(), as_json, detail=True)
+    raise typer.Exit(code)

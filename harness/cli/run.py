@@ -1,0 +1,50 @@
+"""`vram-harness run`"""
+
+from typing import Annotated
+
+import typer
+
+from harness.cli import options as o
+
+
+def command(
+    matrix: o.MatrixFile,
+    keyword: o.Keyword = None,
+    settings: o.Settings = None,
+    out: o.Out = None,
+    python: o.Python = None,
+    emulate: o.Emulate = None,
+    real: o.Real = False,
+    ray_address: o.RayAddress = None,
+    dirty_wait: o.DirtyWait = 30,
+    detail: Annotated[
+        bool, typer.Option("--detail", "-v", help="Also show ranks, phases and graphs.")
+    ] = False,
+    as_json: o.Json = False,
+) -> None:
+    """Run a matrix's cases, and check them against its expectations and budgets."""
+    from pathlib import Path
+
+    from harness.cli.output import announce, run_and_show
+    from harness.matrix import load_matrix
+    from harness.report.progress import LiveProgress
+    from harness.report.terminal import console
+    from harness.results.folder import RunFolder
+    from harness.runner import Runner
+    from harness.session import Options, open_session
+    from harness.workloads.checkout import Checkout
+    from harness.workloads.planner import Planner
+
+    loaded = load_matrix(matrix, settings or ())
+    cases = loaded.select(keyword)
+    planner = Planner(Checkout.around(Path.cwd()), python)
+    with open_session(Options(emulate, real, ray_address, dirty_wait), loaded) as session:
+        loaded.check_fits(cases, session.widest)
+        loaded.check_models(cases)
+        session.check_workloads(cases, planner)
+        folder = RunFolder.create(out, loaded.name, session.box, session.emulated)
+        announce(session, folder, len(cases))
+        progress = LiveProgress(console(stderr=True), len(cases))
+        runner = Runner(session.pool, folder, planner, progress)
+        code = run_and_show(runner, cases, progress, as_json, detail or len(cases) == 1)
+    raise typer.Exit(code)

@@ -1,0 +1,126 @@
+"""Supervises the processes of one launch, from the first start to the last death."""
+
+import os
+import select
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from harness.cluster.outcome import Exit
+from harness.cluster.tree import ProcessTree
+from harness.probe.protocol import RELEASE_FILE, STACKS_SIGNAL
+from harness.workloads.launch import Launch, Process
+
+#: A peer that fails for the same reason gets a moment to say so.
+_PEER_GRACE_SECONDS = 1.0
+#: After an uncaught exception Python may wait for ever, on a thread or on NCCL's shutdown.
+_EXIT_GRACE_SECONDS = 5.0
+_CHUNK_BYTES = 4 << 20
+
+
+class Job:
+    def __init__(
+        self, launch: Launch, folder: Path, start: Callable[[Process], ProcessTree]
+    ) -> None:
+        self.started = time.time()
+        self.timed_out = False
+        self._launch = launch
+        self._folder = folder
+        self._start = start
+        self._waiting = sorted(launch.processes, key=lambda process: process.stage)
+        self._trees: dict[str, ProcessTree] = {}
+        self._deadline = time.monotonic() + (launch.timeout or float("inf"))
+        self._stop_at: float | None = None
+        self._crashed: set[ProcessTree] = set()
+        self._offsets: dict[Path, int] = {}
+
+    @property
+    def finished(self) -> bool:
+        return not self._waiting and all(tree.dead for tree in self._trees.values())
+
+    @property
+    def exits(self) -> list[Exit]:
+        return [tree.exit for tree in self._trees.values() if tree.exit]
+
+    def advance(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while not self.finished and time.monotonic() < until:
+            self._start_next_stage()
+            alive = [tree for tree in self._trees.values() if not tree.dead]
+            for tree in select.select(alive, [], [], 0.05)[0]:
+                tree.read()
+            if any(exit.code != 0 for exit in self.exits):
+                self._stop_in(_PEER_GRACE_SECONDS)
+            now = time.monotonic()
+            if self._stop_at is None and now >= self._deadline and not self.finished:
+                self.timed_out = True
+                self._save_stacks()
+                self.stop()
+            elif self._stop_at is not None and now >= self._stop_at:
+                self.stop()
+
+    def interrupt(self) -> None:
+        for tree in self._trees.values():
+            tree.interrupt()
+
+    def stop(self) -> None:
+        self._stop_in(0)
+        for tree in self._trees.values():
+            tree.stop(blameless=tree not in self._crashed)
+
+    def new_output(self) -> dict[str, bytes]:
+        chunks = {}
+        for file in (*self._folder.glob("logs/*.log"), *self._folder.glob("events/*.jsonl")):
+            with file.open("rb") as stream:
+                stream.seek(self._offsets.get(file, 0))
+                data = stream.read(_CHUNK_BYTES)
+                if data or file not in self._offsets:
+                    chunks[str(file.relative_to(self._folder))] = data
+                    self._notice_crash(file, data)
+                self._offsets[file] = stream.tell()
+        return chunks
+
+    def _notice_crash(self, file: Path, data: bytes) -> None:
+        if file.suffix == ".jsonl" and b'"fatal":true' in data:
+            for tree in self._trees.values():
+                if tree.pid == _writer_of(file):
+                    self._crashed.add(tree)
+                    self._stop_in(_EXIT_GRACE_SECONDS)
+
+    def _stop_in(self, seconds: float) -> None:
+        self._waiting = []
+        self._stop_at = min(self._stop_at or float("inf"), time.monotonic() + seconds)
+
+    def _start_next_stage(self) -> None:
+        """A stage starts once every earlier process has exited or holds, waiting for release."""
+        hold = self._folder / "hold"
+        if not all(tree.exit or (hold / name).exists() for name, tree in self._trees.items()):
+            return
+        if not self._waiting:
+            (hold / RELEASE_FILE).touch()
+        stage = [process for process in self._waiting if process.stage == self._waiting[0].stage]
+        for process in stage:
+            self._waiting.remove(process)
+            self._trees[process.name] = self._start(process)
+
+    def _save_stacks(self) -> None:
+        """Ask every probed process where it is, and add the answers to the logs."""
+        asked = {}
+        for file in self._folder.glob("events/*.stacks"):
+            pid = _writer_of(file)
+            # The id is ours only while that process still has this very file open.
+            with suppress(OSError):
+                if any(fd.resolve() == file.resolve() for fd in Path(f"/proc/{pid}/fd").iterdir()):
+                    os.kill(pid, STACKS_SIGNAL)
+                    asked[file] = pid
+        time.sleep(0.5 if asked else 0)
+        for file, pid in asked.items():
+            name = file.stem.split("-", 2)[2]
+            with suppress(OSError), (self._folder / "logs" / f"{name}.log").open("ab") as log:
+                log.write(b"\n[vram-harness] Timed out. Process %d was here:\n" % pid)
+                log.write(file.read_bytes())
+
+
+def _writer_of(file: Path) -> int:
+    return int(file.name.partition("-")[0])

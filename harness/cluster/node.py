@@ -1,0 +1,163 @@
+"""One machine: its GPUs, their leases, and the launches that run on them.
+
+Ray runs a `Node` as an actor on each machine; `record` uses one directly. No call blocks for
+long, so that the caller can always be interrupted.
+"""
+
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from harness.cluster.job import Job
+from harness.cluster.leases import Lease, machine_lock_dir
+from harness.cluster.outcome import Outcome, Progress
+from harness.cluster.scratch import Scratch
+from harness.cluster.stage import Stage, check_launch, link_site, workload_environ
+from harness.emulator import EmulatedBox, unknown_calls
+from harness.errors import MachineFault
+from harness.gpus.choice import GpuChoice, real_nvml
+from harness.gpus.inventory import Gpu, Inventory, Machine
+from harness.units import GiB, format_size
+from harness.workloads.launch import Launch
+
+_STEP_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class NodeSettings:
+    choice: GpuChoice
+    #: What workloads inherit. None on another machine, whose own environment suits it better.
+    environ: dict[str, str] | None = None
+    #: Where the emulated box lives, if several nodes on this machine share one.
+    box_folder: Path | None = None
+    #: How long to wait for someone else's memory to leave a GPU. None accepts a dirty one.
+    dirty_wait: float | None = 30.0
+
+
+@dataclass
+class _Claim:
+    lease: Lease
+    granted_at: float | None = None
+    gpus: tuple[Gpu, ...] = ()
+    last_use: dict[Gpu, int] = field(default_factory=dict)
+    job: Job | None = None
+    oom_kills: int = 0
+
+
+class Node:
+    def __init__(self, settings: NodeSettings) -> None:
+        self._settings = settings
+        self._environ = settings.environ or workload_environ()
+        self._claims: dict[str, _Claim] = {}
+        self._scratch = Scratch()
+        try:
+            self._box = None
+            self._locks = machine_lock_dir()
+            visible = self._environ.get("CUDA_VISIBLE_DEVICES")
+            if spec := settings.choice.decide():
+                folder = settings.box_folder or self._scratch.path / "box"
+                self._box, self._locks = EmulatedBox(spec, folder), folder / "locks"
+                # CPU jobs often blank the variable, and mean the real GPUs by it.
+                visible = None if visible in ("", "-1") else visible
+            nvml = self._box.nvml() if self._box else real_nvml()
+            self._inventory = Inventory(nvml, self._box is not None, visible)
+            self._site = link_site(self._scratch.path / "site")
+        except BaseException:
+            self._scratch.close()
+            raise
+
+    def machine(self) -> Machine:
+        return self._inventory.machine
+
+    def check(self, launch: Launch) -> None:
+        """Raises if the launch could not start here."""
+        check_launch(launch, self._environ, self._box)
+
+    def enqueue(self, key: str, count: int, among: list[str] | None = None) -> None:
+        among = among or [gpu.uuid for gpu in self.machine().gpus]
+        self._claims[key] = _Claim(Lease(self._locks, among, count))
+
+    def await_gpus(self, key: str) -> tuple[Gpu, ...]:
+        """The claim's GPUs once they are leased and clean; until then, none."""
+        claim = self._claims[key]
+        if not claim.lease.wait(_STEP_SECONDS):
+            return ()
+        claim.granted_at = claim.granted_at or time.monotonic()
+        gpus = tuple(gpu for gpu in self.machine().gpus if gpu.uuid in claim.lease.gpus)
+        patience = self._settings.dirty_wait
+        dirty = [gpu for gpu in gpus if patience is not None and self._is_dirty(claim, gpu)]
+        if not dirty:
+            claim.gpus = gpus
+            return gpus
+        if time.monotonic() - claim.granted_at > max(patience or 0, 2 * _STEP_SECONDS):
+            gpu = dirty[0]
+            raise MachineFault(
+                f"GPU {gpu.selector} still has {format_size(claim.last_use[gpu])} in use after "
+                f"{patience:g} s, held by {self._inventory.holders(gpu)}"
+            )
+        time.sleep(_STEP_SECONDS)
+        return ()
+
+    def start(self, key: str, launch: Launch) -> None:
+        claim = self._claims[key]
+        folder = self._scratch.path / key
+        try:
+            stage = Stage(launch, folder, self._site, self._environ, claim.gpus, self._box)
+        except OSError as error:
+            raise MachineFault(f"cannot prepare a launch in {folder}: {error}") from error
+        claim.oom_kills = _host_oom_kills()
+        claim.job = Job(launch, folder, lambda p: stage.start(p, claim.lease.descriptors))
+
+    def poll(self, key: str) -> Progress:
+        claim = self._claims[key]
+        job = claim.job
+        assert job
+        job.advance(_STEP_SECONDS)
+        finished = job.finished
+        if (chunks := job.new_output()) or not finished:
+            return Progress(chunks, None)
+        outcome = Outcome(
+            machine=self.machine(),
+            gpus=claim.gpus,
+            started=job.started,
+            ended=time.time(),
+            exits=job.exits,
+            timed_out=job.timed_out,
+            host_oom_kills=_host_oom_kills() - claim.oom_kills,
+            unknown_calls=unknown_calls(self._scratch.path / key / Stage.UNKNOWN_CALLS),
+        )
+        return Progress({}, outcome)
+
+    def interrupt(self, key: str) -> None:
+        if job := self._claims[key].job:
+            job.interrupt()
+
+    def release(self, key: str) -> None:
+        """End whatever the claim started, and give its GPUs back."""
+        if claim := self._claims.pop(key, None):
+            if claim.job:
+                claim.job.stop()
+                # A process stuck in the driver cannot be killed; its keeper then keeps the lease.
+                claim.job.advance(8.0)
+            claim.lease.release()
+            shutil.rmtree(self._scratch.path / key, ignore_errors=True)
+
+    def close(self) -> None:
+        for key in list(self._claims):
+            self.release(key)
+        self._scratch.close()
+
+    def _is_dirty(self, claim: _Claim, gpu: Gpu) -> bool:
+        """A desktop's small steady use is not dirt. A job that is starting or dying is."""
+        used = self._inventory.used(gpu)
+        steady = abs(used - claim.last_use.get(gpu, 0)) < GiB // 32
+        claim.last_use[gpu] = used
+        return used > min(GiB, gpu.total // 10) or not steady
+
+
+def _host_oom_kills() -> int:
+    with suppress(OSError), open("/proc/vmstat") as counters:
+        return next((int(line.split()[1]) for line in counters if line.startswith("oom_kill ")), 0)
+    return 0

@@ -1,0 +1,41 @@
+"""How a launch's processes ended."""
+
+from dataclasses import dataclass
+
+from harness.gpus.inventory import Gpu, Machine
+
+
+@dataclass(frozen=True)
+class Exit:
+    name: str
+    pid: int | None
+    #: Negative for a signal.
+    code: int
+    time: float
+    #: We ended it, because a peer had failed or time was up.
+    stopped: bool = False
+    #: Why it could not be started.
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    machine: Machine
+    gpus: tuple[Gpu, ...]
+    started: float
+    ended: float
+    exits: list[Exit]
+    timed_out: bool
+    #: How many processes the kernel killed for lack of host memory meanwhile.
+    host_oom_kills: int
+    unknown_calls: list[str]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a launch wrote since it was last asked. Nodes need share no file system."""
+
+    #: New bytes, by path within the case's folder.
+    chunks: dict[str, bytes]
+    #: Set in the last message.
+    outcome: Outcome | None

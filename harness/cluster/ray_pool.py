@@ -1,0 +1,140 @@
+"""Ray reserves GPUs and host memory in placement groups, and runs a `Node` on each machine."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, cast
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
+from ray.util.scheduling_strategies import (
+    NodeAffinitySchedulingStrategy,
+    PlacementGroupSchedulingStrategy,
+)
+
+from harness.cluster.node import Node, NodeSettings
+from harness.cluster.pool import Cancelled, Slot, leased
+from harness.errors import HarnessError, MachineFault
+
+
+class RayPool:
+    """`private` means that the cluster is ours, on this machine, and no one else uses its GPUs."""
+
+    def __init__(self, settings: NodeSettings, private: bool) -> None:
+        self._private = private
+        found = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
+        if not found:
+            raise MachineFault(
+                "no node of the Ray cluster has GPUs. For emulated ones, start each node with "
+                "--num-gpus."
+            )
+        self._nodes = {n["NodeID"]: cast(Node, _RemoteNode(n["NodeID"], settings)) for n in found}
+        self._host_memory = min(node["Resources"]["memory"] for node in found)
+        self.machines = [node.machine() for node in self._nodes.values()]
+
+    @contextmanager
+    def reserve(
+        self, gpus: int, host_memory: int, cancel: threading.Event, queued: Callable[[], None]
+    ) -> Iterator[Slot]:
+        # A case that wants more host memory than there is runs alone.
+        bundle = {"GPU": float(gpus), "memory": float(min(host_memory, self._host_memory))}
+        with ExitStack() as stack:
+            if self._private:
+                # Leases are fair and Ray is not, so queue for the lease.
+                [node] = self._nodes.values()
+                slot = stack.enter_context(leased(node, gpus, cancel, queued))
+                stack.enter_context(_placed(bundle, cancel, lambda: None))
+            else:
+                # Other Ray jobs go by Ray's GPU ids, so lease the very GPUs that it gave us.
+                group = stack.enter_context(_placed(bundle, cancel, queued))
+                node, among = self._locate(group, gpus)
+                slot = stack.enter_context(leased(node, gpus, cancel, lambda: None, among))
+            yield slot
+
+    def close(self) -> None:
+        for node in self._nodes.values():
+            with suppress(MachineFault):
+                node.close()
+
+    def _locate(self, group: PlacementGroup, count: int) -> tuple[Node, list[str]]:
+        task = _whereabouts.options(
+            num_gpus=count, scheduling_strategy=PlacementGroupSchedulingStrategy(group)
+        )
+        node_id, ids = _get(task.remote())
+        if node_id not in self._nodes:
+            raise MachineFault("Ray placed the case on a node that joined after the run began")
+        node = self._nodes[node_id]
+        gpus = node.machine().gpus
+        # Ids are indices, or the entries of the CUDA_VISIBLE_DEVICES that the node started with.
+        among = [g.uuid for g in gpus if any(g.selector == i or g.uuid.startswith(i) for i in ids)]
+        if len(among) != count:
+            raise MachineFault(
+                f"Ray gave out GPUs {', '.join(sorted(ids))} on {node.machine().host}, "
+                f"which has {len(gpus)}. Start the node with --num-gpus {len(gpus)}."
+            )
+        return node, among
+
+
+@ray.remote(num_cpus=0, max_calls=0, max_retries=0)
+def _whereabouts() -> tuple[str, list[str]]:
+    return ray.get_runtime_context().get_node_id(), [str(gpu) for gpu in ray.get_gpu_ids()]
+
+
+@contextmanager
+def _placed(
+    bundle: dict[str, float], cancel: threading.Event, queued: Callable[[], None]
+) -> Iterator[PlacementGroup]:
+    group = placement_group([bundle], strategy="STRICT_PACK")
+    try:
+        queued()
+        while not group.wait(1):
+            if cancel.is_set():
+                raise Cancelled
+            if not any(
+                n["Alive"] and n["Resources"].get("GPU", 0) >= bundle["GPU"] for n in ray.nodes()
+            ):
+                raise MachineFault(f"no living Ray node has {bundle['GPU']:g} GPUs")
+        yield group
+    finally:
+        with suppress(RayError):
+            remove_placement_group(group)
+
+
+# If it dies, the keepers end its trees, and Ray starts a fresh one for the cases that are left.
+@ray.remote(num_cpus=0, max_restarts=-1)
+class _NodeActor:
+    def __init__(self, settings: NodeSettings) -> None:
+        self._settings = settings
+        self._node: Node | None = None
+        self._lock = threading.Lock()
+
+    def call(self, method: str, *args: Any) -> Any:
+        # Made here, because Ray hides the type of a constructor's error.
+        with self._lock:
+            self._node = self._node or Node(self._settings)
+        return getattr(self._node, method)(*args)
+
+
+class _RemoteNode:
+    """Has `Node`'s methods, and runs them on another process or machine."""
+
+    def __init__(self, node_id: str, settings: NodeSettings) -> None:
+        strategy = NodeAffinitySchedulingStrategy(node_id, soft=False)
+        actor = cast(Any, _NodeActor).options(scheduling_strategy=strategy, max_concurrency=64)
+        self._actor = actor.remote(settings)
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return lambda *args: _get(self._actor.call.remote(method, *args))
+
+
+def _get(reference: Any) -> Any:
+    try:
+        return ray.get(reference)
+    except RayTaskError as error:
+        if isinstance(error.cause, HarnessError):
+            raise error.cause from None
+        raise
+    except RayError as error:
+        reason = str(error).strip().splitlines()[0]
+        raise MachineFault(f"Ray lost the supervisor: {reason}") from error

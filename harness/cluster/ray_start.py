@@ -1,0 +1,108 @@
+"""Starts a private Ray cluster that touches only loopback, or joins someone else's."""
+
+import logging
+import os
+import secrets
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from harness.cluster.scratch import Scratch
+from harness.errors import MachineFault
+
+#: Ray appends up to 64 bytes to its folder's path, and a socket's may have 107.
+_LONGEST_TEMP_DIR = 43 - len("/vram-12345678")
+
+_ALWAYS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Under `uv run`, Ray would upload the working directory and start workers through uv.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+_PRIVATE = {
+    # Despite its name this applies on Linux too. Without it Ray asks for a route to 8.8.8.8.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # A workload's host OOM is a result, and no reason to kill its supervisor.
+    "RAY_memory_monitor_refresh_ms": "0",
+    "RAY_enable_metrics_collection": "0",
+}
+
+
+@contextmanager
+def private_cluster(gpus: int) -> Iterator[str]:
+    """Yields the cluster's address. Its daemons die with the thread that enters this."""
+    temp = tempfile.gettempdir()
+    scratch = Scratch(temp if len(os.fsencode(temp)) <= _LONGEST_TEMP_DIR else "/tmp")
+    try:
+        # Ray probes cloud metadata addresses, whatever it is told, unless this file exists.
+        (scratch.path / "ray_bootstrap_config.yaml").write_text("{}\n")
+        with _environ(_ALWAYS | _PRIVATE | {"RAY_AUTH_TOKEN": _TOKEN, "RAY_AUTH_MODE": "token"}):
+            hidden = {"HOME": str(scratch.path), "CUDA_VISIBLE_DEVICES": None}
+            with _connection(
+                hidden,
+                address="local",
+                _node_ip_address="127.0.0.1",
+                include_dashboard=False,
+                # Ray starts a worker per CPU, and we need one.
+                num_cpus=1,
+                num_gpus=gpus,
+                resources={"TPU": 0},
+                object_store_memory=100 << 20,
+                _temp_dir=str(scratch.path),
+            ) as address:
+                yield address
+    finally:
+        scratch.close()
+
+
+@contextmanager
+def joined_cluster(address: str) -> Iterator[str]:
+    local = address.startswith(("127.0.0.1:", "localhost:"))
+    with _environ(_ALWAYS | (_PRIVATE if local else {})), _connection({}, address=address):
+        yield address
+
+
+# Ray reads the token once per process, so successive clusters must agree on it.
+_TOKEN = secrets.token_hex(32)
+
+
+@contextmanager
+def _connection(while_starting: dict[str, str | None], **options: Any) -> Iterator[str]:
+    try:
+        import ray
+    except ImportError as error:
+        raise MachineFault("this command needs Ray: pip install ray") from error
+
+    main = threading.current_thread() is threading.main_thread()
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        try:
+            with _environ(while_starting):
+                context: Any = ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+        except Exception as error:
+            raise MachineFault(f"Ray ({options['address']}) did not come up: {error}") from error
+        finally:
+            if main and on_sigterm is not None:
+                signal.signal(signal.SIGTERM, on_sigterm)  # Ray installs its own.
+        yield context.address_info["address"]
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _environ(changes: "dict[str, str] | dict[str, str | None]") -> Iterator[None]:
+    def apply(values: "dict[str, str] | dict[str, str | None]") -> None:
+        for name, value in values.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    saved = {name: os.environ.get(name) for name in changes}
+    apply(changes)
+    try:
+        yield
+    finally:
+        apply(saved)

@@ -1,0 +1,152 @@
+"""Fits a launch to a node: its folder, ports, GPUs, the probe and the emulated driver."""
+
+import os
+import secrets
+import shutil
+import socket
+from collections.abc import Sequence
+from pathlib import Path
+
+import pynvml
+
+import harness
+from harness.cluster.tree import ProcessTree
+from harness.emulator import EmulatedBox
+from harness.errors import BadInput
+from harness.gpus.inventory import Gpu
+from harness.probe import protocol
+from harness.workloads.launch import Attachment, Launch, Port, Process, Value
+
+# A case runs on one machine, so nothing in it has reason to look for a route or to call home.
+_DEFAULTS = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "SGLANG_HOST_IP": "127.0.0.1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    # A killed process loses what it had buffered.
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONFAULTHANDLER": "1",
+}
+
+
+def workload_environ() -> dict[str, str]:
+    """This process's variables less Ray's, since a workload may start a Ray of its own."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+
+
+def link_site(folder: Path) -> Path:
+    """A PYTHONPATH entry with only our in-workload code, under names that shadow nothing."""
+    package = Path(harness.__file__).parent
+    folder.mkdir()
+    for name, target in {
+        "sitecustomize.py": package / "probe" / "sitecustomize.py",
+        "vram_probe": package / "probe",
+        "vram_engine": package / "engine",
+        "vram_scripts": package / "workloads" / "scripts",
+        "vram_pynvml.py": Path(pynvml.__file__),
+    }.items():
+        (folder / name).symlink_to(target)
+    return folder
+
+
+class Stage:
+    UNKNOWN_CALLS = "unknown-calls"
+
+    def __init__(
+        self,
+        launch: Launch,
+        folder: Path,
+        site: Path,
+        environ: dict[str, str],
+        gpus: Sequence[Gpu],
+        box: EmulatedBox | None,
+    ) -> None:
+        self._launch = launch
+        self._folder = folder
+        self._site = site
+        self._gpus = gpus
+        self._ports: dict[Port, int] = {}
+        for name in ("logs", "events", "hold"):
+            (folder / name).mkdir(parents=True)
+        for name, content in launch.attachments.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+        self._env = _DEFAULTS | environ | {k: self._fill(v) for k, v in launch.env.items()}
+        self._env["PATH"] = _search_path(launch, environ)
+        if box:
+            self._env |= box.environment(_interpreter(launch, environ), self._env)
+            self._env["VRAM_EMULATOR_REPORT"] = str(folder / self.UNKNOWN_CALLS)
+
+    def start(self, process: Process, lease: Sequence[int]) -> ProcessTree:
+        env = self._env | {name: self._fill(value) for name, value in process.env.items()}
+        env |= {
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+            "CUDA_VISIBLE_DEVICES": ",".join(gpu.selector for gpu in self._gpus),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(self._site), env.get("PYTHONPATH")])),
+            protocol.EVENTS_VARIABLE: str(self._folder / "events"),
+            protocol.NAME_VARIABLE: process.name,
+            protocol.HOLD_VARIABLE: str(self._folder / "hold"),
+        }
+        return ProcessTree(
+            process.name,
+            [self._fill(word) for word in process.argv],
+            env,
+            self._launch.cwd or self._folder,
+            self._folder / "logs" / f"{process.name}.log",
+            lease,
+            self._launch.echo,
+        )
+
+    def _fill(self, value: Value) -> str:
+        if isinstance(value, Attachment):
+            return str(self._folder / value.path)
+        if isinstance(value, Port):
+            if value not in self._ports:
+                self._ports[value] = _free_port()
+            return str(self._ports[value])
+        return value
+
+
+def check_launch(launch: Launch, environ: dict[str, str], box: EmulatedBox | None) -> None:
+    if launch.cwd and not launch.cwd.is_dir():
+        raise BadInput(f"the workload's cwd, {launch.cwd}, is not a folder")
+    python = _interpreter(launch, environ)
+    if box:
+        box.environment(python, environ)
+
+
+def _search_path(launch: Launch, environ: dict[str, str]) -> str:
+    inherited = str(launch.env.get("PATH") or environ.get("PATH", os.defpath))
+    folders = [inherited, os.path.dirname(launch.python)]
+    return os.pathsep.join(folders[::-1] if launch.activate else folders)
+
+
+def _interpreter(launch: Launch, environ: dict[str, str]) -> str:
+    """The Python that will load torch: the emulator is built against its CUDA headers."""
+    word = str(launch.processes[-1].argv[0])
+    path = os.path.join(launch.cwd or "", word) if os.sep in word else word
+    program = shutil.which(path, path=_search_path(launch, environ))
+    if program is None:
+        hint = f" For a script, put python first: python {word}" if word.endswith(".py") else ""
+        raise BadInput(f"cannot run {word!r}: there is no such executable.{hint}")
+    with open(program, "rb") as file:
+        head = file.readline(512)
+    for candidate in (program, os.fsdecode(head[2:]).strip() if head[:2] == b"#!" else ""):
+        if os.path.basename(candidate).startswith("python") and os.path.isfile(candidate):
+            return candidate
+    return launch.python
+
+
+def _free_port() -> int:
+    # Below the kernel's ephemeral range, from which Ray and gloo could take it in the meantime.
+    while True:
+        port = 20000 + secrets.randbelow(12000)
+        with socket.socket() as trial:
+            try:
+                trial.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        return port

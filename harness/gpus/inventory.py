@@ -1,0 +1,136 @@
+"""One machine's GPUs, real or emulated, as NVML reports them."""
+
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from harness.errors import BadInput, MachineFault
+from harness.units import format_size
+
+
+@dataclass(frozen=True)
+class Gpu:
+    uuid: str
+    name: str
+    #: What CUDA calls total: the card less the driver's reserve.
+    total: int
+    #: Its entry in CUDA_VISIBLE_DEVICES. An index where possible, since vLLM 0.9 refuses UUIDs.
+    selector: str
+
+
+@dataclass(frozen=True)
+class Machine:
+    host: str
+    driver: str
+    emulated: bool
+    gpus: tuple[Gpu, ...]
+    #: The interpreter that has the harness.
+    python: str
+
+
+class Inventory:
+    """`nvml` is an initialised pynvml module; `visible` an outer CUDA_VISIBLE_DEVICES."""
+
+    def __init__(self, nvml: Any, emulated: bool, visible: str | None) -> None:
+        self._nvml = nvml
+        self._handles: dict[str, Any] = {}
+        with self._driver_errors():
+            gpus = _visible(list(self._enumerate()), visible)
+            driver = nvml.nvmlSystemGetDriverVersion()
+        self.machine = Machine(socket.gethostname(), driver, emulated, tuple(gpus), sys.executable)
+
+    def used(self, gpu: Gpu) -> int:
+        with self._driver_errors():
+            return gpu.total - int(self._nvml.nvmlDeviceGetMemoryInfo(self._handles[gpu.uuid]).free)
+
+    def holders(self, gpu: Gpu) -> str:
+        """Who is on a GPU, in words, as far as NVML will say."""
+        try:
+            processes = self._nvml.nvmlDeviceGetComputeRunningProcesses(self._handles[gpu.uuid])
+        except self._nvml.NVMLError:
+            processes = []
+        return ", ".join(map(_describe, processes)) or "a process that NVML does not show"
+
+    def _enumerate(self) -> Iterator[Gpu]:
+        nvml = self._nvml
+        cards = [nvml.nvmlDeviceGetHandleByIndex(i) for i in range(nvml.nvmlDeviceGetCount())]
+        # NVML's own order need not be CUDA's. Workloads get CUDA_DEVICE_ORDER=PCI_BUS_ID.
+        for index, card in enumerate(sorted(cards, key=self._bus_address)):
+            if slices := self._mig_slices(card):
+                yield from (self._gpu(handle, None) for handle in slices)
+            else:
+                yield self._gpu(card, index)
+
+    def _bus_address(self, card: Any) -> tuple[int, ...]:
+        try:
+            pci = self._nvml.nvmlDeviceGetPciInfo(card)
+        except self._nvml.NVMLError_NotSupported:
+            return ()
+        return (pci.domain, pci.bus, pci.device)
+
+    def _mig_slices(self, card: Any) -> list[Any]:
+        nvml = self._nvml
+        try:
+            if nvml.nvmlDeviceGetMigMode(card)[0] != nvml.NVML_DEVICE_MIG_ENABLE:
+                return []
+        except (nvml.NVMLError_NotSupported, nvml.NVMLError_FunctionNotFound):
+            return []
+        slices = []
+        for index in range(nvml.nvmlDeviceGetMaxMigDeviceCount(card)):
+            try:
+                slices.append(nvml.nvmlDeviceGetMigDeviceHandleByIndex(card, index))
+            except nvml.NVMLError_NotFound:
+                continue
+        return slices
+
+    def _gpu(self, handle: Any, index: int | None) -> Gpu:
+        nvml = self._nvml
+        try:
+            memory = nvml.nvmlDeviceGetMemoryInfo(handle, version=nvml.nvmlMemory_v2)
+            total = memory.total - memory.reserved
+        except (nvml.NVMLError_FunctionNotFound, nvml.NVMLError_NotSupported):
+            total = nvml.nvmlDeviceGetMemoryInfo(handle).total
+        uuid = nvml.nvmlDeviceGetUUID(handle)
+        self._handles[uuid] = handle
+        selector = uuid if index is None else str(index)
+        return Gpu(uuid, nvml.nvmlDeviceGetName(handle), total, selector)
+
+    @contextmanager
+    def _driver_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except self._nvml.NVMLError as error:
+            raise MachineFault(f"the NVIDIA driver failed a query: {error}") from error
+
+
+def _visible(gpus: list[Gpu], visible: str | None) -> list[Gpu]:
+    if visible is None:
+        return gpus
+    chosen: dict[Gpu, None] = {}
+    for entry in (entry.strip() for entry in visible.split(",")):
+        if entry in ("", "-1"):
+            break  # CUDA stops at such an entry too.
+        found = [gpu for gpu in gpus if gpu.selector == entry]
+        found = found or [gpu for gpu in gpus if "-" in entry and gpu.uuid.startswith(entry)]
+        if len(found) != 1:
+            raise BadInput(
+                f"CUDA_VISIBLE_DEVICES names {entry!r}, which is not one of the {len(gpus)} GPUs"
+            )
+        chosen[found[0]] = None
+    if not chosen:
+        raise MachineFault(f"CUDA_VISIBLE_DEVICES={visible!r} hides every GPU")
+    return list(chosen)
+
+
+def _describe(process: Any) -> str:
+    try:
+        name = f" ({psutil.Process(process.pid).name()})"
+    except psutil.Error:
+        name = ""  # In a container the id may be the host's.
+    size = f" with {format_size(process.usedGpuMemory)}" if process.usedGpuMemory else ""
+    return f"process {process.pid}{name}{size}"

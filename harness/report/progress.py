@@ -1,0 +1,56 @@
+"""Live progress: a line per finished case, and on a terminal what the others are doing."""
+
+from types import TracebackType
+
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from harness.matrix import Case
+from harness.report.terminal import status_of, text
+from harness.results.model import CaseResult
+
+
+class LiveProgress:
+    def __init__(self, console: Console, total: int | None) -> None:
+        self._console = console
+        self._total = total
+        self._finished: list[str] = []
+        self._tasks: dict[str, TaskID] = {}
+        self._progress = Progress(
+            SpinnerColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[activity]:<16}", style="cyan", markup=False),
+            TextColumn("{task.description}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+            redirect_stdout=False,
+            disable=not console.is_terminal,
+        )
+
+    def __enter__(self) -> "LiveProgress":
+        self._progress.start()
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
+    ) -> None:
+        if not self._progress.disable:
+            self._progress.stop()
+
+    def update(self, case: Case, activity: str) -> None:
+        if case.id not in self._tasks:
+            self._tasks[case.id] = self._progress.add_task(text(case.id).plain, activity=activity)
+        self._progress.update(self._tasks[case.id], activity=activity)
+
+    def finish(self, result: CaseResult) -> None:
+        if (task := self._tasks.pop(result.id, None)) is not None:
+            self._progress.remove_task(task)
+        self._finished.append(result.id)
+        count = f"{len(self._finished)}{f'/{self._total}' if self._total else ''}"
+        status = status_of(result)
+        status.align("left", 8)
+        seconds = f"{result.seconds or 0:5.1f} s  "
+        line = Text.assemble((f"[{count}] ", "dim"), status, (seconds, "dim"), text(result.id))
+        self._console.print(line, soft_wrap=True)

@@ -1,0 +1,207 @@
+"""Results for a person, in 100 columns."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import IO
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from harness.report import wording
+from harness.results.failure import Failure
+from harness.results.model import CaseResult, Metrics, RankResult, Run
+from harness.units import GiB, MiB, format_size
+
+WIDTH = 100
+_ROW_LIMIT = 24
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_PARTS = {
+    "weights_bytes": "weights",
+    "kv_cache_bytes": "KV",
+    "activation_peak_bytes": "activ.",
+    "graph_bytes": "graphs",
+    "non_torch_bytes": "non-\ntorch",
+    "peak_allocated_bytes": "peak\nalloc.",
+    "peak_reserved_bytes": "peak\nreserved",
+    "min_headroom_bytes": "head-\nroom",
+}
+
+
+def console(file: IO[str] | None = None, stderr: bool = False) -> Console:
+    """Nothing printed here is read as markup, so users' text stays text."""
+    made = Console(file=file, stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not made.is_terminal:
+        made.width = WIDTH
+    return made
+
+
+def text(value: object, style: str = "") -> Text:
+    """Text from a user or a workload, with no power to move the cursor or change colours."""
+    return Text(_CONTROL.sub(lambda match: repr(match[0])[1:-1], str(value)), style)
+
+
+def status_of(case: CaseResult) -> Text:
+    if case.findings:
+        return Text(case.status.upper() if case.status != case.expected else "OVER", "bold red")
+    return Text(case.status, {"pass": "green", "skipped": "yellow"}.get(case.status, "cyan"))
+
+
+def print_run(out: Console, run: Run, detail: bool = False) -> None:
+    out.print(text(f"{run.name} on {wording.hardware(run)}", "bold"))
+    out.print(_case_table(run.cases))
+    for case in run.cases:
+        if parts := list(case_details(case, detail)):
+            out.print()
+            out.print(text(case.id, "bold"))
+            out.print(Padding(Group(*parts), (0, 0, 0, 2), expand=False))
+    out.print()
+    bad = any(case.findings or case.status == "skipped" for case in run.cases)
+    out.print(wording.tally(run.cases), style="bold red" if bad else "bold green")
+    out.print(text(f"Results: {run.run_dir}"), soft_wrap=True)
+
+
+def case_details(case: CaseResult, detail: bool) -> Iterator[RenderableType]:
+    yield from (text(finding.message, "red") for finding in case.findings)
+    if case.failure:
+        yield failure_block(case.failure)
+        if case.folder and case.findings:
+            yield text(f"Logs are in {case.folder}/logs", "dim")
+    yield from (text(note, "yellow") for note in case.notes)
+    if detail and case.ranks:
+        if len(case.ranks) > 1:
+            yield _rank_table(case)
+        rank = focus(case)
+        if any(phase.phase != "unknown" for phase in rank.phases):
+            yield _phase_table(rank)
+        if rank.graphs:
+            yield graph_table(rank)
+
+
+def focus(case: CaseResult) -> RankResult:
+    """The rank that failed, else the one with least headroom."""
+    failed = case.failure.rank if case.failure else None
+    return min(case.ranks, key=lambda r: (r.rank != failed, r.metrics.min_headroom_bytes or 0))
+
+
+def failure_block(failure: Failure) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    message = failure.message if len(failure.message) <= 240 else f"{failure.message[:240]}..."
+    rows = [
+        ("cause", wording.failure_headline(failure)),
+        (f"line {failure.line}" if failure.line else "error", message),
+        ("memory", wording.failure_amounts(failure)),
+        ("held by", wording.failure_holders(failure)),
+        ("doubt", failure.doubt),
+        *(("advice" if first == 0 else "", line) for first, line in enumerate(failure.advice)),
+    ]
+    for label, value in rows:
+        if value:
+            grid.add_row(label, text(value, "bold" if label == "cause" else ""))
+    return grid
+
+
+def graph_table(rank: RankResult) -> Table:
+    table = plain_table(["phase", "mode"], ["size", "graphs", "pool MiB", "driver MiB"])
+    table.title = f"\nGraphs of rank {rank.rank}, in capture order"
+    rows = rank.graphs
+    for position, row in enumerate(rows):
+        if len(rows) > _ROW_LIMIT and _ROW_LIMIT - 6 <= position < len(rows) - 5:
+            if position == _ROW_LIMIT - 6:
+                hidden = rows[position:-5]
+                sums = [sum(r.pool_bytes for r in hidden), sum(r.driver_bytes for r in hidden)]
+                count = str(sum(r.count for r in hidden))
+                table.add_row(f"{len(hidden)} more", "", "", count, *map(_mib, sums), style="dim")
+            continue
+        size = "-" if row.size is None else str(row.size)
+        sizes = map(_mib, (row.pool_bytes, row.driver_bytes))
+        table.add_row(text(row.phase), text(row.mode or "-"), size, str(row.count), *sizes)
+    if rank.graph_remainder_bytes:
+        table.caption = f"Between captures: {format_size(rank.graph_remainder_bytes)}"
+    return table
+
+
+def plain_table(labels: Sequence[str], numbers: Sequence[str] = ()) -> Table:
+    table = Table(
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+        collapse_padding=True,
+        title_justify="left",
+        title_style="none",
+        caption_justify="left",
+    )
+    for label in labels:
+        table.add_column(text(label), overflow="fold")
+    for label in numbers:
+        table.add_column(text(label), justify="right", no_wrap=True)
+    return table
+
+
+def _case_table(cases: list[CaseResult]) -> Table:
+    parts = _measured(case.metrics for case in cases)
+    table = plain_table(["case", "status"], [_PARTS[part] for part in parts])
+    table.columns[1].no_wrap = True
+    for case in cases:
+        # Spaces let a long id wrap between its parameters.
+        name = text(case.id.replace(",", " "))
+        table.add_row(name, status_of(case), *_cells(case.metrics, parts, case.lower_bound))
+    if parts:
+        cut = any(case.lower_bound and case.ranks for case in cases)
+        table.caption = "GiB, on each case's worst rank." + cut * " + marks a figure cut short."
+    return table
+
+
+def _rank_table(case: CaseResult) -> Table:
+    parts = _measured(rank.metrics for rank in case.ranks)
+    table = plain_table(["rank", "process"], [_PARTS[part] for part in parts])
+    for rank in case.ranks:
+        process = rank.process + (f", engine {rank.engine + 1}" if rank.engine else "")
+        table.add_row(str(rank.rank), process, *_cells(rank.metrics, parts, case.lower_bound))
+    return table
+
+
+def _phase_table(rank: RankResult) -> Table:
+    columns = ["seconds", "allocated", "reserved", "non-torch", "peak alloc.", "headroom"]
+    table = plain_table(["phase"], columns)
+    table.title = f"\nPhases of rank {rank.rank}, in GiB"
+    for phase in rank.phases:
+        sizes = (
+            phase.allocated_bytes,
+            phase.reserved_bytes,
+            phase.non_torch_bytes,
+            phase.peak_allocated_bytes,
+            phase.min_headroom_bytes,
+        )
+        table.add_row(text(phase.phase), f"{phase.seconds:.1f}", *map(_gib, sizes))
+    return table
+
+
+def _measured(metrics: Iterable[Metrics]) -> list[str]:
+    seen = {name for each in metrics for name in each.model_dump(exclude_none=True)}
+    if "weights_bytes" in seen:
+        seen.discard("peak_reserved_bytes")  # An engine's parts say more, and space is short.
+    return [part for part in _PARTS if part in seen]
+
+
+def _cells(metrics: Metrics, parts: list[str], cut_short: bool) -> list[str]:
+    cells = []
+    for part in parts:
+        value = getattr(metrics, part)
+        if cut_short and part == "min_headroom_bytes":
+            value = None
+        grows = part in ("graph_bytes", "non_torch_bytes") or part.startswith("peak_")
+        cells.append(_gib(value) + ("+" if cut_short and grows and value is not None else " "))
+    return cells
+
+
+def _gib(size: int | None) -> str:
+    return "-" if size is None else f"{size / GiB:.2f}"
+
+
+def _mib(size: int) -> str:
+    return f"{size / MiB:.0f}"

@@ -1,0 +1,63 @@
+"""Phrases that every report shares."""
+
+from harness.results.failure import Failure
+from harness.results.model import CaseResult, Run
+from harness.units import format_size
+
+HOLDERS = {
+    "weights_bytes": "weights",
+    "kv_cache_bytes": "KV cache",
+    "graph_bytes": "graphs",
+    "tensor_bytes": "other tensors",
+    "fragmentation_bytes": "reserved but unallocated",
+    "non_torch_bytes": "non-torch",
+    "neighbour_bytes": "neighbours",
+}
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def hardware(run: Run) -> str:
+    return f"{'emulated' if run.emulated else 'real'} {run.box}"
+
+
+def tally(cases: list[CaseResult]) -> str:
+    statuses = [case.status for case in cases]
+    parts = [f"{statuses.count(status)} {status}" for status in dict.fromkeys(sorted(statuses))]
+    findings = sum(len(case.findings) for case in cases)
+    if findings:
+        verdict = plural(findings, "finding")
+    else:
+        verdict = "Incomplete" if "skipped" in statuses else "All as expected"
+    return f"{plural(len(cases), 'case')}: {', '.join(parts)}. {verdict}."
+
+
+def failure_headline(failure: Failure) -> str:
+    """Such as `device_oom on rank 2 during capture of size 496 (full)`."""
+    words = [str(failure.kind)]
+    if failure.rank is not None:
+        words.append(f"on rank {failure.rank}")
+    if failure.phase != "unknown":
+        words.append(f"during {failure.phase}")
+    if failure.graph_size is not None:
+        words.append(f"at graph size {failure.graph_size}")
+        words += [f"({failure.graph_mode})"] if failure.graph_mode else []
+    return " ".join(words)
+
+
+def failure_amounts(failure: Failure) -> str | None:
+    amounts = {
+        "asked for {}": failure.requested_bytes,
+        "{} free": failure.free_bytes,
+        "on a card of {}": failure.capacity_bytes,
+    }
+    known = [text.format(format_size(size)) for text, size in amounts.items() if size is not None]
+    return ", ".join(known) or None
+
+
+def failure_holders(failure: Failure) -> str | None:
+    sizes = failure.holders.model_dump() if failure.holders else {}
+    held = sorted(((size, name) for name, size in sizes.items() if size), reverse=True)
+    return ", ".join(f"{HOLDERS[name]} {format_size(size)}" for size, name in held) or None

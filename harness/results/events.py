@@ -1,0 +1,61 @@
+"""Reads the probe's event files: one per process, one JSON object per line.
+
+process      name (the launched process that it descends from), pid, python
+cuda         torch, cuda, allocator, totals (bytes by GPU UUID, in the process's order), phase
+sample       number, why, phase (from now on), gpus (a reading each), pinned; ends an interval
+tick         gpus, pinned; a timed look that ends no interval
+graph_freed  graph
+report       figures, from the engine
+engine       name, settings
+error        fatal, where (phase, size, mode, time), chain (exceptions, root cause first)
+complaint    text: something that the probe could not measure
+exit         from a process that imported torch but never used CUDA
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Event = dict[str, Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """All that one process recorded."""
+
+    name: str
+    pid: int
+    python: str
+    events: list[Event]
+
+    def all(self, kind: str) -> list[Event]:
+        return [event for event in self.events if event["event"] == kind]
+
+    def last(self, kind: str) -> Event | None:
+        return next((event for event in reversed(self.events) if event["event"] == kind), None)
+
+    @property
+    def totals(self) -> dict[str, int]:
+        cuda = self.last("cuda")
+        return cuda["totals"] if cuda else {}
+
+
+def read_traces(folder: Path) -> list[Trace]:
+    traces = []
+    for file in folder.glob("*.jsonl"):
+        events = _read(file)
+        if events and events[0]["event"] == "process":
+            head = events[0]
+            traces.append(Trace(head["name"], head["pid"], head["python"], events))
+    return sorted(traces, key=lambda trace: trace.events[0]["time"])
+
+
+def _read(file: Path) -> list[Event]:
+    events = []
+    for line in file.read_bytes().splitlines():
+        try:
+            events.append(json.loads(line))
+        except ValueError:
+            continue  # A kill or a full disk can cut a line short.
+    return events

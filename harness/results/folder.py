@@ -1,0 +1,147 @@
+"""The run folder: everything that a run found, readable with no GPU.
+
+run.json                     the run and its cases, as `--json` prints them
+cases/NAME/result.json       written as each case ends, so that a killed run loses none
+cases/NAME/logs/*.log        each launched process's output
+cases/NAME/events/*.jsonl    the probe's record
+"""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import tempfile
+from datetime import datetime, timezone
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from harness import __version__
+from harness.errors import BadInput, MachineFault
+from harness.results.model import SCHEMA, CaseResult, Run
+from harness.text import decode
+
+DEFAULT_PARENT = Path("vram-runs")
+
+
+class RunFolder:
+    def __init__(self, path: Path, run: Run) -> None:
+        self.path = path
+        self.run = run
+
+    @classmethod
+    def create(cls, path: Path | None, name: str, box: str, emulated: bool) -> "RunFolder":
+        now = datetime.now(timezone.utc)
+        try:
+            if path is None:
+                DEFAULT_PARENT.mkdir(exist_ok=True)
+                path = _fresh(DEFAULT_PARENT, f"{now:%Y%m%d-%H%M%S}-{_safe(name)}")
+            path.mkdir(parents=True, exist_ok=True)
+            _set_aside_earlier_run(path, f"{now:%Y%m%d-%H%M%S}")
+        except OSError as error:
+            where = path or DEFAULT_PARENT
+            raise BadInput(f"cannot use {where} as the run folder: {error.strerror}") from error
+        path = path.absolute()
+        run = Run(
+            run_dir=str(path),
+            name=name,
+            harness=__version__,
+            started=now.isoformat(timespec="seconds"),
+            emulated=emulated,
+            box=box,
+        )
+        folder = cls(path, run)
+        folder.finish([])
+        return folder
+
+    @classmethod
+    def open(cls, path: Path) -> "RunFolder":
+        path = (path.parent if path.name == "run.json" else path).absolute()
+        if not (path / "run.json").is_file():
+            raise BadInput(f"{path} is not a run folder: it has no run.json")
+        document = _read_json(path / "run.json")
+        version = document.get("schema") if isinstance(document, dict) else None
+        if isinstance(version, int) and version > SCHEMA:
+            raise BadInput(
+                f"{path} has format {version}, and this release reads up to {SCHEMA}. "
+                "Upgrade vram-harness."
+            )
+        try:
+            run = Run.model_validate(document)
+            cases = {case.id: case for case in run.cases}
+            listed = {case.folder for case in run.cases if case.status != "skipped"}
+            for file in sorted(path.glob("cases/*/result.json")):
+                if str(file.parent.relative_to(path)) not in listed:
+                    case = CaseResult.model_validate(_read_json(file))
+                    cases[case.id] = case
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"])) or "the document"
+            raise BadInput(f"the run in {path} is damaged: {place}: {first['msg']}") from error
+        run.cases, run.run_dir = list(cases.values()), str(path)
+        return cls(path, run)
+
+    def start_case(self, case_id: str) -> Path:
+        """Where a case's files go. What an unfinished attempt left there goes."""
+        digest = hashlib.sha256(case_id.encode()).hexdigest()[:6]
+        folder = self.path / "cases" / f"{_safe(case_id)}-{digest}"
+        shutil.rmtree(folder, ignore_errors=True)
+        return folder
+
+    def append(self, file: Path, data: bytes) -> None:
+        try:
+            file.parent.mkdir(parents=True, exist_ok=True)
+            with file.open("ab") as stream:
+                stream.write(data)
+        except OSError as error:
+            raise MachineFault(f"cannot write {file}: {error.strerror}") from error
+
+    def save_case(self, folder: Path, result: CaseResult) -> None:
+        result.folder = str(folder.relative_to(self.path))
+        _replace(folder / "result.json", result.model_dump_json(indent=1))
+
+    def finish(self, cases: list[CaseResult]) -> Run:
+        self.run.cases = cases
+        _replace(self.path / "run.json", self.run.to_json())
+        return self.run
+
+
+def _safe(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.=,+-]+", "_", name).strip("._")[:80] or "case"
+
+
+def _fresh(parent: Path, name: str) -> Path:
+    try:
+        (parent / name).mkdir()
+    except FileExistsError:
+        return Path(tempfile.mkdtemp(prefix=f"{name}-", dir=parent))
+    return parent / name
+
+
+def _set_aside_earlier_run(path: Path, stamp: str) -> None:
+    if (path / "run.json").exists():
+        (path / "earlier").mkdir(exist_ok=True)
+        target = _fresh(path / "earlier", stamp)
+        for name in ("cases", "run.json"):
+            if (path / name).exists():
+                (path / name).rename(target / name)
+
+
+def _read_json(file: Path) -> object:
+    try:
+        return json.loads(decode(file.read_bytes()))
+    except (OSError, ValueError, RecursionError) as error:
+        raise BadInput(f"{file} is damaged: {error}") from error
+
+
+def _replace(file: Path, text: str) -> None:
+    """A reader sees the old file or the new one, never half of either."""
+    draft = file.with_name(f".{file.name}.{os.getpid()}")
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(text + "\n", encoding="utf-8")
+        draft.replace(file)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise MachineFault(f"cannot write {file}: {error.strerror}") from error

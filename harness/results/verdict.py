@@ -1,0 +1,54 @@
+"""Holds results against what the matrix expects and allows."""
+
+from collections.abc import Iterable
+
+from harness.errors import ExitCode
+from harness.matrix import Case
+from harness.results.model import CaseResult, Finding
+from harness.units import format_size
+
+
+def judge(case: Case, result: CaseResult, gpu_name: str) -> CaseResult:
+    expected = case.expected_status(gpu_name)
+    findings = []
+    if result.status == expected:
+        kind, failure = case.expected_kind(gpu_name), result.failure
+        if kind and failure and failure.kind != kind:
+            findings.append(Finding(kind="status", message=f"expected {kind}, got {failure.kind}"))
+    elif result.status != "skipped":
+        findings.append(Finding(kind="status", message=f"expected {expected}, got {result.status}"))
+    # A failed case's figures are cut short, and an expected OOM has no headroom to give.
+    if result.status == "pass":
+        findings += _broken_budgets(case, result)
+    return result.model_copy(update={"expected": expected, "findings": findings})
+
+
+def exit_code(results: Iterable[CaseResult]) -> ExitCode:
+    """A case is skipped only when the machine failed it, and then the run is worth repeating."""
+    results = list(results)
+    if any(result.status == "skipped" for result in results):
+        return ExitCode.MACHINE_FAULT
+    return ExitCode.FINDING if any(result.findings for result in results) else ExitCode.OK
+
+
+def format_metric(metric: str, value: int) -> str:
+    return format_size(value) if metric.endswith("_bytes") else f"{value:,}"
+
+
+def _broken_budgets(case: Case, result: CaseResult) -> Iterable[Finding]:
+    for metric, budget in case.budgets.items():
+        values = [v for rank in result.ranks if (v := getattr(rank.metrics, metric)) is not None]
+        if not values:
+            problem = "was not measured, so its budget cannot be checked"
+        elif budget.max is not None and max(values) > budget.max:
+            problem = _beyond(metric, max(values), "above", budget.max)
+        elif budget.min is not None and min(values) < budget.min:
+            problem = _beyond(metric, min(values), "below", budget.min)
+        else:
+            continue
+        yield Finding(kind="budget", metric=metric, message=f"{metric} {problem}")
+
+
+def _beyond(metric: str, value: int, side: str, limit: int) -> str:
+    shown = [format_metric(metric, number) for number in (value, abs(value - limit), limit)]
+    return "is {}, {} {side} its budget of {}".format(*shown, side=side)

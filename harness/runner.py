@@ -1,0 +1,126 @@
+"""Runs cases side by side on a pool of GPUs, and keeps their results in a run folder."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Protocol
+
+from harness.cluster.outcome import Outcome
+from harness.cluster.pool import Cancelled, Pool, Slot
+from harness.errors import MachineFault
+from harness.matrix import Case
+from harness.results.assembly import assemble
+from harness.results.folder import RunFolder
+from harness.results.model import CaseResult
+from harness.results.verdict import judge
+from harness.workloads.planner import Planner
+
+_PHASE = re.compile(rb'"why":"phase","phase":"(\w+)"')
+#: How long an interactive command gets to wind up after Ctrl-C.
+_INTERRUPT_SECONDS = 30.0
+
+
+class Watcher(Protocol):
+    """Told from several threads how cases are getting on."""
+
+    def update(self, case: Case, activity: str) -> None: ...
+    def finish(self, result: CaseResult) -> None: ...
+
+
+class Unwatched:
+    def update(self, case: Case, activity: str) -> None:
+        pass
+
+    def finish(self, result: CaseResult) -> None:
+        pass
+
+
+class Runner:
+    def __init__(
+        self, pool: Pool, folder: RunFolder, planner: Planner, watcher: Watcher | None = None
+    ) -> None:
+        self.pool = pool
+        self.folder = folder
+        self.planner = planner
+        self.watcher = watcher or Unwatched()
+        #: Every finished case so far, by id. Still whole after an interruption.
+        self.results: dict[str, CaseResult] = {}
+        self._cancel = threading.Event()
+
+    def run(self, cases: Sequence[Case]) -> list[CaseResult]:
+        """Results in the order given. An OOM is a result like any other."""
+        self._cancel.clear()
+        seats = sum(len(machine.gpus) for machine in self.pool.machines)
+        futures: dict[Case, Future[CaseResult]] = {}
+        with ThreadPoolExecutor(seats, thread_name_prefix="case") as threads:
+            try:
+                # Widest first: narrow cases then fill the gaps, and none waits behind a wide one.
+                for case in sorted(cases, key=lambda case: -case.gpus):
+                    queued = threading.Event()
+                    futures[case] = future = threads.submit(self._run, case, queued.set)
+                    future.add_done_callback(lambda _, queued=queued: queued.set())  # type: ignore[misc]
+                    queued.wait()
+                    if self._cancel.is_set():
+                        break
+                errors = [error for f in futures.values() if (error := f.exception())]
+            except BaseException:
+                self._cancel.set()
+                raise
+        if errors:
+            raise next((error for error in errors if not isinstance(error, Cancelled)), errors[0])
+        return [futures[case].result() for case in cases]
+
+    def skipped(self, case: Case, reason: str) -> CaseResult:
+        emulated = self.pool.machines[0].emulated
+        return CaseResult(
+            id=case.id, params=case.params, status="skipped", emulated=emulated, notes=[reason]
+        )
+
+    def _run(self, case: Case, queued: Callable[[], None]) -> CaseResult:
+        try:
+            if self._cancel.is_set():
+                raise Cancelled
+            result = self._measure(case, queued)
+        except MachineFault as fault:
+            result = self.skipped(case, str(fault))
+        except BaseException:
+            self._cancel.set()  # Bad input spoils the other cases too.
+            raise
+        self.results[case.id] = result
+        self.watcher.finish(result)
+        return result
+
+    def _measure(self, case: Case, queued: Callable[[], None]) -> CaseResult:
+        folder = self.folder.start_case(case.id)
+        self.watcher.update(case, "waiting for GPUs")
+        host_memory = self.planner.host_memory(case)
+        with self.pool.reserve(case.gpus, host_memory, self._cancel, queued) as slot:
+            self.watcher.update(case, "starting")
+            launch = self.planner.launch(case, slot.node.machine().python)
+            slot.node.start(slot.key, launch)
+            outcome = self._follow(case, slot, folder, interactive=launch.echo is not None)
+        result = assemble(case, launch, outcome, folder, self.planner.checkout.commit)
+        result = judge(case, result, outcome.gpus[0].name)
+        self.folder.save_case(folder, result)
+        return result
+
+    def _follow(self, case: Case, slot: Slot, folder: Path, interactive: bool) -> Outcome:
+        give_up_at = None
+        while True:
+            progress = slot.node.poll(slot.key)
+            for name, data in progress.chunks.items():
+                self.folder.append(folder / name, data)
+                if name.startswith("events/") and (phases := _PHASE.findall(data)):
+                    self.watcher.update(case, phases[-1].decode())
+            if progress.outcome:
+                return progress.outcome
+            if self._cancel.is_set():
+                if interactive and give_up_at is None:
+                    # Ctrl-C is how a server ends, so let it, and keep what was measured.
+                    slot.node.interrupt(slot.key)
+                    give_up_at = time.monotonic() + _INTERRUPT_SECONDS
+                if time.monotonic() >= (give_up_at or 0):
+                    raise Cancelled

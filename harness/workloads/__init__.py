@@ -1,0 +1,1 @@
+"""A case to the processes that run it."""

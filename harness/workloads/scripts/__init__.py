@@ -1,0 +1,1 @@
+"""Programs that run in the workload's interpreter, which sees this package as `vram_scripts`."""
