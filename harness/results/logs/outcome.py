@@ -1,0 +1,128 @@
+"""Whether a process got over an error, and which other errors a log holds."""
+
+import re
+from collections.abc import Iterator
+
+from harness.results.logs.sightings import Sighting
+from harness.results.logs.transcript import Statement, Transcript, squash
+
+#: What the sieve keeps for this module.
+PHRASES = (
+    "Traceback (most recent call last)",
+    "RuntimeError",
+    "ValueError",
+    "AssertionError",
+    "CUDA error",
+    "Segmentation fault",
+)
+
+# These patterns see text in lower case and without white space.
+_RECOVERY = re.compile(
+    r"retrying|willretry|andretry|retrywith|tryingagain|fallingback|fallsback|fallbackto"
+    r"|ignoringthis|ignored|skipping|reducing(?:the)?(?:micro)?batch|halving|continuing|recovered"
+    r"|recovering|maynotbeanissue|nonfatal|non-fatal|tryingsmaller|tryingbatch|failed,trying"
+)
+_CAUGHT = re.compile(
+    r"caught(?!.*in(?:replica|dataloader|pinmemory))|autotun|handled(?<!unhandled)"
+)
+_WARNING = re.compile(r"\b(?:WARNING|WARN|[Ww]arning|DEBUG|INFO)\b|\[W\]|\bW\d{3,4} |\w+Warning:")
+_GAVE_UP = re.compile(r"givingup|gaveup|aborting|retriesexhausted|maxretries|noexecutablebatch")
+_CLEAN_END = re.compile(
+    r"(?<!failed,)(?<![\d,])\d+passed(?:,\d+(?:skipped|warnings?|deselected|xfailed))*in[\d.]+s"
+    r"|exit(?:edwith)?(?:code|status):?0(?![\dx])|(?:finished|completed)successfully"
+    r"|(?:training|job|run|benchmark|evaluation)(?:is)?(?:complete|finished|succeeded)"
+    r"|alltestspassed|served:\d+requests"
+)
+_AT_WORK = re.compile(
+    r"applicationstartupcomplete|generationthroughput:(?!0\.0)|completionshttp/1\.1\"200"
+    r"|(?:step|epoch|iter|iteration)[:=]?\d+.{0,30}loss|graphcapturingfinished|decodebatch\."
+)
+#: What a process says when another one has died.
+_SECONDARY = re.compile(
+    r"connection(?:closed|reset|refused)|brokenpipe|enginedead|engine\w*(?:initialization|process)?"
+    r"(?:failed|died|isdead)|enginecoreencountered|workerproc|childfailed|actordied|rayactorerror"
+    r"|diedunexpectedly|exitedunexpectedly|timeout|timedout|remoteprocess|ncclremote|eoferror"
+    r"|cancellederror|keyboardinterrupt|seerootcause|calledprocesserror|backgroundloop|sigterm"
+    r"|serverexited|failedtostart|distnetworkerror|distbackenderror"
+)
+_OTHER_ERROR = re.compile(
+    r"^\s*(?:error|fatal|fatal error|panic|what\(\)):|Segmentation fault|Fatal Python error"
+    r"|\(core dumped\)|command not found|CUDA error|NCCL error|: error: |out of resource:",
+    re.I,
+)
+_RECOVERY_ROWS = 4
+
+
+def recovered(sighting: Sighting) -> bool:
+    """Whether the message, or one right after it, says that the process carries on."""
+    transcript, statement = sighting.transcript, sighting.statement
+    stop = statement.last + 1
+    for _ in range(_RECOVERY_ROWS):
+        if stop >= len(transcript.lines) or stop in transcript.exceptions:
+            break
+        if transcript.lines[stop].text.lstrip().startswith(("Traceback", 'File "')):
+            break
+        stop += 1
+    said = transcript.between(statement.first, stop)
+    # Peers that lost the process retry too.
+    after = transcript.between(statement.last + 1, stop)
+    if _GAVE_UP.search(said) or _SECONDARY.search(after):
+        return False
+    if is_raised(sighting) and re.search(r"connect|download|cleanup|shutdown|test", after):
+        return False
+    return bool(_RECOVERY.search(said) or _CAUGHT.search(sighting.lead) or _ignored(sighting))
+
+
+def _ignored(sighting: Sighting) -> bool:
+    """Whether the line above introduces the error as one that does not matter."""
+    first = sighting.statement.first
+    above = sighting.transcript.between(first - 1, first)
+    return above.endswith(":") and bool(_RECOVERY.search(above) or "autotun" in above)
+
+
+def is_raised(sighting: Sighting) -> bool:
+    return sighting.statement.first in sighting.transcript.exceptions
+
+
+def is_warning(sighting: Sighting) -> bool:
+    statement = sighting.statement
+    # NCCL has no level above WARN, and CI scripts relay a child's output at INFO.
+    if "NCCL" in statement.prefix + statement.text or "ERROR" in statement.prefix:
+        return False
+    if is_raised(sighting) and not re.search(r"WARN|\bW\d", statement.prefix):
+        return False
+    return bool(_WARNING.search(statement.prefix + statement.text[:60]))
+
+
+def last_clean_end(transcripts: list[Transcript]) -> int:
+    """The order of the last line that reports success, or 0."""
+    return max((_last(_CLEAN_END, transcript) for transcript in transcripts), default=0)
+
+
+def last_work(transcript: Transcript) -> int:
+    """The order of the last line that shows this process at work, or 0."""
+    return _last(_AT_WORK, transcript)
+
+
+def _last(pattern: re.Pattern[str], transcript: Transcript) -> int:
+    places = [match.start() for match in pattern.finditer(transcript.text)]
+    return transcript.line(places[-1]).order if places else 0
+
+
+def is_secondary(statement: Statement) -> bool:
+    return bool(_SECONDARY.search(squash(statement.text)))
+
+
+def errors(transcript: Transcript) -> Iterator[tuple[Statement, bool]]:
+    """Errors of any kind, each with whether it is more than a line logged at the ERROR level."""
+    raised = set(transcript.exceptions)
+    for row, line in enumerate(transcript.lines):
+        fatal = row in raised or (
+            bool(_OTHER_ERROR.search(line.text)) and not line.text.startswith("    ")
+        )
+        logged = re.search("ERROR|FATAL|CRITICAL", line.prefix) and line.text[:1].isalpha()
+        if (fatal or logged) and (
+            "ERROR" in line.prefix or not re.search(r"WARN|\bW\d", line.prefix)
+        ):
+            start = transcript.starts[row]
+            yield transcript.statement(start, start + 1), fatal

@@ -1,0 +1,164 @@
+"""What one process printed, searchable however its lines were wrapped.
+
+Phrases are looked for in the lines run together, in lower case and without white space, so no line
+break can hide one. Only a phrase's surroundings need a guess at which breaks were wraps.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+
+from harness.results.logs.lines import LONGEST, Line, split_prefix
+
+#: The start of an exception's last line.
+EXCEPTION = re.compile(
+    r"\s*(?:[a-z_]\w*\.)*(?:(?:[A-Z]\w*)?(?:Error|Exception)|KeyboardInterrupt|OutOfResources"
+    r"|KVCacheTooSmall|NotEnoughFreeMemory)(?::(?!:)|\(|\s*$)"
+)
+_OPENER = re.compile(
+    r'\s*(?:File "|Traceback \(|During handling|The above exception|CUDA kernel errors|Killed\s*$'
+    r"|Exception raised from|frame #|[=_-]{4}|FAILED |[\w./-]+\.py(?:::|:\d+: )|\+ |\$ )"
+    r"|\s*(?:[\w.]+\.)?[A-Z]\w+(?:Error|Exception)[:(]|Exception: |\s{2,}\S"
+)
+_NARROWEST = 16
+_MOST_PIECES = 60
+
+
+def squash(text: str) -> str:
+    return "".join(text.split()).lower()
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One line as it was printed: the rows `first` to `last` of a transcript."""
+
+    first: int
+    last: int
+    prefix: str
+    text: str
+
+
+class Transcript:
+    def __init__(self, writer: str, lines: list[Line]) -> None:
+        self.writer, self.lines = writer, lines
+        rows = [squash(line.text) for line in lines]
+        self.text = "".join(rows)
+        #: Where each row starts in the text, and where the last one ends.
+        self.starts = list(accumulate(map(len, rows), initial=0))
+
+    def row(self, position: int) -> int:
+        return min(bisect_right(self.starts, position), len(self.lines)) - 1
+
+    def line(self, position: int) -> Line:
+        return self.lines[self.row(position)]
+
+    def between(self, first: int, stop: int) -> str:
+        return self.text[self.starts[max(first, 0)] : self.starts[min(stop, len(self.lines))]]
+
+    def find(self, phrase: str) -> Iterator[int]:
+        at = -1
+        while (at := self.text.find(phrase, at + 1)) >= 0:
+            yield at
+
+    def is_break(self, position: int) -> bool:
+        return self.starts[bisect_right(self.starts, position) - 1] == position
+
+    def starts_word(self, start: int) -> bool:
+        """False for the "oom" in "bloom"."""
+        row = self.row(start)
+        places = [at for at, c in enumerate(self.lines[row].text) if not c.isspace()]
+        index = start - self.starts[row]
+        if not 0 < index < len(places):
+            return True
+        before, first = self.lines[row].text[places[index] - 1 : places[index] + 1]
+        return not (before.isalpha() and first.islower())
+
+    @cached_property
+    def exceptions(self) -> list[int]:
+        """The rows that end a traceback."""
+        return [
+            row
+            for row, line in enumerate(self.lines)
+            if EXCEPTION.match(line.text) and not line.text.startswith("    ") | self._is_code(row)
+        ]
+
+    def _is_code(self, row: int) -> bool:
+        return row > 0 and self.lines[row - 1].text.rstrip().endswith(("(", "raise", "except"))
+
+    def statement(self, start: int, end: int) -> Statement:
+        """The printed line around the text from `start` to `end`."""
+        first, last = self.row(start), self.row(end - 1)
+        while last - first < _MOST_PIECES and self._continues(first):
+            first -= 1
+        while last - first < _MOST_PIECES and self._continues(last + 1):
+            last += 1
+        pieces = self.lines[first : last + 1]
+        glue = "" if self._cut_at_column(first, last) else " "
+        # The wrap may have fallen inside the prefix.
+        more, text = split_prefix(glue.join(piece.text for piece in pieces))
+        head = pieces[0].prefix
+        if head and len(pieces) > 1:
+            head, (more, text) = (
+                "",
+                split_prefix(f"{head} {more} {text}" if more else f"{head} {text}"),
+            )
+        return Statement(first, last, head + more, text)
+
+    def _continues(self, row: int) -> bool:
+        """Whether this row is a further piece of the one before."""
+        if not 0 < row < len(self.lines):
+            return False
+        above, line = self.lines[row - 1], self.lines[row]
+        if above.width == LONGEST:
+            return False
+        if above.width < _NARROWEST or line.order - above.order > 16:
+            return False
+        if _OPENER.match(line.text) and above.text.strip():
+            return False
+        if not _shape(above.prefix).startswith(_shape(line.prefix)):
+            return False
+        near = self.lines[max(0, row - 3) : row + 2]
+        # A first piece may carry a prefix that was added after wrapping.
+        word = len(line.text.split(maxsplit=1)[0]) if line.text.strip() else 0
+        if line.width > above.width + word and len(line.text) > len(above.text) + word:
+            return False
+        ended = above.text.endswith((".", ")", "!"))
+        if line.text[:1].islower() and not ended:
+            return above.width >= 38 or above.width + word >= max(n.width for n in near)
+        full = sum(abs(other.width - above.width) <= 12 for other in near)
+        widest = above.width + word >= max(other.width for other in near)
+        return (full > 1 and (widest or not line.prefix)) or (widest and not ended)
+
+    def _cut_at_column(self, first: int, last: int) -> bool:
+        """Whether the pieces were cut at a fixed column, rather than between words."""
+        widths = {line.width for line in self.lines[first:last]}
+        if last - first > 2:
+            return len({line.width for line in self.lines[first + 1 : last]}) == 1
+        return len(widths) == 1 and self.lines[last].width <= max(widths)
+
+
+def _shape(prefix: str) -> str:
+    return re.sub(r"[\d\s]+", "", prefix)
+
+
+def transcripts(lines: Iterable[Line]) -> list[Transcript]:
+    by_writer: dict[str, list[Line]] = {}
+    writer, above = "", None
+    for line in lines:
+        if above is None or not _carries_on(above, line, writer):
+            writer = line.writer
+        by_writer.setdefault(writer, []).append(line)
+        above = line
+    return [Transcript(writer, lines) for writer, lines in by_writer.items()]
+
+
+def _carries_on(above: Line, line: Line, writer: str) -> bool:
+    """The rest of a wrapped line has no prefix, or only the outer part that was added later."""
+    if line.writer and not writer.startswith(f"{line.writer} "):
+        return False
+    if above.text.strip() and line.text.lstrip().startswith(("Traceback (", 'File "')):
+        return False
+    return _shape(above.prefix).startswith(_shape(line.prefix))

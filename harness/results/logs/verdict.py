@@ -1,0 +1,153 @@
+"""Picks the cause among all that a log reports: the first error that was not survived."""
+
+import re
+from dataclasses import dataclass
+
+from harness.results.failure import Failure
+from harness.results.logs import figures, outcome, progress
+from harness.results.logs.sightings import Sighting, sightings
+from harness.results.logs.signatures import MAYBE_PINNED, Weight
+from harness.results.logs.transcript import Statement, Transcript, squash
+
+_PINNED = re.compile(
+    r"cpu_cache|pin_memory(?!=false)|pinmemorythread|pinned|hostalloc|mallochost|hostregister"
+)
+#: How much of a traceback's end is searched for those words: the last two frames or so.
+_INNERMOST = 420
+_LONGEST_MESSAGE = 1200
+
+
+@dataclass(frozen=True)
+class _Error:
+    transcript: Transcript
+    statement: Statement
+    fatal: bool
+    secondary: bool
+
+    @property
+    def order(self) -> int:
+        return self.transcript.lines[self.statement.first].order
+
+
+def judge(transcripts: list[Transcript]) -> Failure:
+    found = sorted((s for t in transcripts for s in sightings(t)), key=lambda s: s.order)
+    memory = [sighting for sighting in found if sighting.signature.kind != "not_memory"]
+    errors = _other_errors(transcripts, memory)
+    clean_end = outcome.last_clean_end(transcripts)
+    if any(error.fatal and error.order > clean_end for error in errors):
+        clean_end = 0
+    work = {transcript: outcome.last_work(transcript) for transcript in transcripts}
+    causes = [s for s in memory if not _survived(s, errors, clean_end, work[s.transcript])]
+    if causes:
+        return _describe(_clearest(causes), transcripts)
+
+    failure = Failure(kind="not_memory")
+    if errors := [error for error in errors if error.order > clean_end]:
+        error = min(errors, key=lambda e: (not e.fatal, e.secondary, e.order))
+        failure = _locate(failure, error.transcript, error.statement, transcripts)
+    if survived := [s for s in memory if s.signature.weight != Weight.HINT]:
+        failure.doubt = (
+            f"Line {survived[0].line.number} reports a memory error, but the process carried on."
+        )
+    elif remark := next((s.signature for s in found if s.signature.kind == "not_memory"), None):
+        failure.doubt = remark.doubt
+        if failure.phase == "unknown":
+            failure.phase = remark.phase
+    return failure
+
+
+def _other_errors(transcripts: list[Transcript], memory: list[Sighting]) -> list[_Error]:
+    taken = {
+        (s.transcript, row)
+        for s in memory
+        for row in range(s.statement.first, s.statement.last + 1)
+    }
+    errors = [
+        _Error(transcript, statement, fatal, outcome.is_secondary(statement))
+        for transcript in transcripts
+        for statement, fatal in outcome.errors(transcript)
+        if (transcript, statement.first) not in taken
+    ]
+    return sorted(errors, key=lambda error: error.order)
+
+
+def _survived(sighting: Sighting, errors: list[_Error], clean_end: int, last_work: int) -> bool:
+    """Whether the log's end, good or bad, is not this sighting's doing."""
+    order = sighting.order
+    crashes = [error for error in errors if error.fatal and not error.secondary]
+    if sighting.signature.weight == Weight.HINT:
+        # Launchers kill the peers of a rank that has crashed.
+        return clean_end > order or any(crash.order < order for crash in crashes)
+    if clean_end > order or outcome.recovered(sighting):
+        return True
+    later = next((error for error in errors if error.fatal and error.order > order), None)
+    if outcome.is_warning(sighting):
+        return last_work > order or (later is not None and not later.secondary)
+    # Work alone proves little: the next test in a CI job starts an engine of its own.
+    if later is None or later.secondary or not order < last_work < later.order:
+        return False
+    return not re.search(r"failed[\w/.-]+\.py::|\]?failed\[", sighting.transcript.text)
+
+
+def _clearest(causes: list[Sighting]) -> Sighting:
+    """The first, unless it is a summary and the same failure is also there with its figures."""
+    first = min(causes, key=lambda s: (outcome.is_warning(s), s.signature.weight, s.order))
+    for other in causes:
+        same = other.signature.kind == first.signature.kind and other.transcript is first.transcript
+        if same and other.order >= first.order and figures.sizes(figures.detail(other)):
+            return other
+    return first
+
+
+def _describe(cause: Sighting, transcripts: list[Transcript]) -> Failure:
+    signature, transcript, statement = cause.signature, cause.transcript, cause.statement
+    text = figures.detail(cause)
+    sizes = figures.sizes(text)
+    failure = Failure(
+        kind=signature.kind,
+        requested_bytes=sizes.get("requested"),
+        free_bytes=sizes.get("free"),
+        capacity_bytes=sizes.get("capacity"),
+        device=figures.device(squash(statement.prefix) + text),
+        doubt=signature.doubt,
+    )
+    _locate(failure, transcript, statement, transcripts)
+    if signature.phase != "unknown" and (signature.phase, failure.phase) != ("warmup", "profile"):
+        failure.phase = signature.phase
+    if failure.kind == "driver_oom":
+        stack = progress.stack(transcript, statement)
+        frames = transcript.between(stack.start, stack.stop)
+        frames = frames[-_INNERMOST:] if re.search(r"line\d+,in|\.py:\d+:", frames) else ""
+        if _PINNED.search(frames) or "cachinghostallocator" in text:
+            failure.kind, failure.doubt = "pinned_host_oom", None
+        elif failure.doubt == MAYBE_PINNED and (failure.phase == "capture" or "cumem" in text):
+            failure.doubt = None
+    if outcome.is_warning(cause) and not failure.doubt:
+        failure.doubt = "This was logged as a warning, and the log does not show what came of it."
+    history = progress.History(transcripts, transcript, cause.order)
+    if failure.phase == "capture":
+        failure.graph_size, failure.graph_mode = history.graph()
+    failure.holders = figures.holders(failure, text, history)
+    # In an endless line, the start is not the message.
+    if len(statement.text) > _LONGEST_MESSAGE:
+        failure.message = _around(statement.text, text[len(cause.lead[-300:]) :][:12])
+    return failure
+
+
+def _locate(
+    failure: Failure, transcript: Transcript, statement: Statement, transcripts: list[Transcript]
+) -> Failure:
+    line = transcript.lines[statement.first]
+    failure.message = " ".join(statement.text.split())[:_LONGEST_MESSAGE]
+    failure.line = line.number
+    failure.rank = figures.rank(statement, [other.writer for other in transcripts])
+    failure.phase = progress.frame_phase(transcript, statement)
+    if failure.phase == "unknown":
+        failure.phase = progress.History(transcripts, transcript, line.order).phase()
+    return failure
+
+
+def _around(text: str, phrase: str) -> str:
+    match = re.search(r"\s*".join(map(re.escape, phrase)), text, re.I)
+    start = max(0, match.start() - 60) if match and match.start() > 300 else 0
+    return " ".join(text[start:].split())[:_LONGEST_MESSAGE]
