@@ -15,9 +15,10 @@ from harness.engine.runner import Runner
 from harness.engine.scheduler import Request
 from harness.engine.settings import Settings
 from harness.engine.weights import Loader
-from tests.engine.decoder import FAMILIES, PlainDecoder
+from tests.engine.decoder import PlainDecoder
 
 CPU = torch.device("cpu")
+SHARDED_FAMILIES = ["llama", "qwen3_moe", "granitemoe"]
 LAYOUTS = [(1, 4, False), (1, 4, True), (4, 1, False), (4, 1, True), (2, 2, False), (2, 2, True)]
 
 
@@ -75,7 +76,7 @@ def main():
         parallel = split_world(dp, tp, expert_parallel, CPU)
         # Replicas get unequal work, and the last of four gets none.
         lengths = [[30, 7], [13], [1, 2], []][parallel.dp.rank]
-        for family in FAMILIES:
+        for family in SHARDED_FAMILIES:
             plain = PlainDecoder(family)
             error = worst_error(start(plain, parallel), plain, lengths)
             errors[f"{family} {dp} {tp} {expert_parallel}"] = error

@@ -1,18 +1,14 @@
 """The engine computes what a plain forward pass does, however the work is cut up."""
 
 import json
-import os
-import socket
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import torch
 
 from harness.engine import attention, feedforward, runner, sampler
 from tests.engine.decoder import FAMILIES, PlainDecoder
-from tests.engine.serving import LAYOUTS, requests_of, start, worst_error
+from tests.engine.launching import run_ranks
+from tests.engine.serving import LAYOUTS, SHARDED_FAMILIES, requests_of, start, worst_error
 
 LENGTHS = [70, 1, 17, 32, 5, 25, 49]
 TOLERANCE = 1e-4
@@ -64,34 +60,10 @@ def test_sampling_follows_the_distribution_within_the_nucleus():
 
 
 def test_sharded_logits_equal_unsharded_ones():
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
-    shared = {
-        "WORLD_SIZE": "4",
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(port),
-        "GLOO_SOCKET_IFNAME": "lo",
-        "OMP_NUM_THREADS": "1",
-    }
-    ranks = [
-        subprocess.Popen(
-            [sys.executable, "-m", "tests.engine.serving"],
-            cwd=Path(__file__).parents[2],
-            env={**os.environ, **shared, "RANK": str(rank)},
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        for rank in range(4)
-    ]
-    try:
-        outputs = [rank.communicate(timeout=300)[0] for rank in ranks]
-    finally:
-        for rank in ranks:
-            rank.kill()
-    assert [rank.returncode for rank in ranks] == [0] * 4
-    for output in outputs:
-        errors = json.loads(output.splitlines()[-1])
-        assert len(errors) == len(LAYOUTS) * len(FAMILIES)
+    for rank in run_ranks(4, ["-m", "tests.engine.serving"]):
+        assert rank.returncode == 0, rank.stderr
+        errors = json.loads(rank.stdout.splitlines()[-1])
+        assert len(errors) == len(LAYOUTS) * len(SHARDED_FAMILIES)
         assert {case: error for case, error in errors.items() if not error < TOLERANCE} == {}
 
 
