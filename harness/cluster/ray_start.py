@@ -7,8 +7,10 @@ import signal
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
+
+import psutil
 
 from harness.cluster.scratch import Scratch
 from harness.errors import MachineFault
@@ -52,9 +54,19 @@ def private_cluster(gpus: int) -> Iterator[str]:
                 object_store_memory=100 << 20,
                 _temp_dir=str(scratch.path),
             ) as address:
+                _guard_agents(scratch)
                 yield address
     finally:
         scratch.close()
+
+
+def _guard_agents(scratch: Scratch) -> None:
+    """The raylet dies with us, but its agents then spend a minute calling the dead cluster."""
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if child.name() == "raylet" and str(scratch.path) in " ".join(child.cmdline()):
+                for agent in child.children():
+                    scratch.guard(agent.pid)
 
 
 @contextmanager

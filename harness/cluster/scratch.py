@@ -3,13 +3,14 @@
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import MachineFault
 
-# End of input without a line means that the owner died. The pause lets its processes die too.
-_JANITOR = 'exec 3<&0; (read -r line <&3 || { sleep 4; rm -rf -- "$1"; }) &'
+_JANITOR = Path(__file__).with_name("janitor.py")
 
 
 class Scratch:
@@ -20,7 +21,7 @@ class Scratch:
             raise MachineFault(f"cannot create a temporary folder: {error}") from error
         read_end, self._lifeline = os.pipe()
         subprocess.run(
-            ["/bin/sh", "-c", _JANITOR, "vram-janitor", self.path],
+            [sys.executable, "-I", "-S", _JANITOR, self.path],
             stdin=read_end,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -30,10 +31,15 @@ class Scratch:
         )
         os.close(read_end)
 
+    def guard(self, pid: int) -> None:
+        """Have a process of ours killed too, if we are."""
+        self._tell(str(pid))
+
     def close(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
-        with open(self._lifeline, "wb", buffering=0) as lifeline:
-            try:
-                lifeline.write(b"done\n")
-            except BrokenPipeError:
-                return
+        self._tell("done")
+        os.close(self._lifeline)
+
+    def _tell(self, line: str) -> None:
+        with suppress(BrokenPipeError):
+            os.write(self._lifeline, f"{line}\n".encode())

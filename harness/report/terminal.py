@@ -1,6 +1,7 @@
 """Results for a person, in 100 columns."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
@@ -90,7 +91,7 @@ def failure_block(failure: Failure) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
-    message = failure.message if len(failure.message) <= 240 else f"{failure.message[:240]}..."
+    message = textwrap.shorten(failure.message, 170, placeholder=" ...")
     rows = [
         ("cause", wording.failure_headline(failure)),
         (f"line {failure.line}" if failure.line else "error", message),

@@ -1,0 +1,34 @@
+import pytest
+
+from harness.errors import MachineFault
+from harness.gpus.choice import real_nvml
+
+
+def _why_no_gpu():
+    try:
+        return None if real_nvml() else "no NVIDIA driver is installed"
+    except MachineFault as fault:
+        return str(fault)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_gpu") and (reason := _why_no_gpu()):
+        pytest.skip(f"needs a real GPU: {reason}")
+
+
+@pytest.fixture(
+    scope="session",
+    params=[
+        pytest.param(["--emulate", "1xL4"], id="emulated"),
+        pytest.param(["--real"], id="real", marks=pytest.mark.real_gpu),
+    ],
+)
+def one_gpu(request):
+    """Options for `record`. A test that takes them makes the same checks on both kinds of GPU."""
+    return [*request.param, "--gpus", "1"]
+
+
+@pytest.fixture
+def no_driver():
+    if _why_no_gpu() != "no NVIDIA driver is installed":
+        pytest.skip("needs a machine with no NVIDIA driver")
