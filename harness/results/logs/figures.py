@@ -49,7 +49,9 @@ _FORMS = (
     "unable to mmap {requested}",
     "alloc {requested}",
     "alloc async {requested}",
-    "to allocate {requested}",
+    "Unable to allocate {requested}",
+    "Failed to allocate {requested}",
+    "memory while trying to allocate {requested}",
 )
 _NUMBER = r"\d{1,20}(?:,\d{3}){0,6}(?:\.\d{1,20})?"
 _SIZE = rf"{_NUMBER}(?:[kmgt]i?b|bytes|b)"

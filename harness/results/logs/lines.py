@@ -2,14 +2,18 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from harness.results.logs.source import Excerpt
 from harness.text import decode
 
-#: Longer lines are read as if they were wrapped here.
-LONGEST = 4000
+#: What `Line.order` skips where a part of the log was left out.
+GAP = 64
+#: Longer lines are read in pieces.
+_LONGEST = 4000
+_EDGE = 2000
 
 _ESCAPES = re.compile(
     r"""(?:\x1b|\u241b|\^\[|\#033|\\(?:u001[bB]|x1[bB]|033|e))
@@ -43,6 +47,12 @@ _WRITER = re.compile(
     r"pid=\d+|\[(?:rank|default) ?\d+\]|\b(?:[DTPE]P|RANK |rank[ =])\d+|\[\d+,\d+\]<"
     r"|^ *[\w.-]+(?: +\||(?<=\d):(?= ))"
 )
+# A progress bar leaves its line open, so the next message starts right after it.
+_BREAK = re.compile(r"[\r\n]+|(?<=it/s\]|s/it\])(?=\S)")
+_RESTART = re.compile(
+    r"(?=\[rank\d+\]:|\(\w+ (?:rank=\d+ )?pid=|Traceback \(most)"
+    r"|(?<![\]):] )(?=(?:INFO|WARNING|ERROR) \d\d-|torch\.[\w.]{1,30}Error: |RuntimeError: )"
+)
 _JSON_ESCAPE = re.compile(r'\\(?:u[0-9a-fA-F]{4}|[nrt"\\/])')
 # One escaped line break may be source code, so it takes a sign of a dumped string.
 _DUMPED = re.compile(r'^"|\{\\?"|\\n(?: +File|Traceback|[\w.]+Error\b|[\[(])|\\n.*\\n')
@@ -53,12 +63,14 @@ _TEXT_KEYS = ("log", "message", "msg", "text", "line", "event", "textpayload")
 class Line:
     #: Counted by line feeds, as `grep -n` does.
     number: int
-    #: The place among the lines read. It skips one where a part of the log was left out.
+    #: The place among the lines read.
     order: int
     prefix: str
     text: str
     #: The length as saved, which shows where lines were wrapped.
     width: int
+    #: Next to a part that was left out, which may hold the retry that makes an error harmless.
+    at_edge: bool = False
 
     @property
     def writer(self) -> str:
@@ -66,18 +78,43 @@ class Line:
         return " ".join(_WRITER.findall(self.prefix))
 
 
-def read_lines(excerpts: Iterable[tuple[int, int, bytes]]) -> Iterator[Line]:
+def read_lines(excerpts: Sequence[Excerpt]) -> Iterator[Line]:
     order = 0
-    for _, first, data in excerpts:
-        order += 1
-        for number, saved in enumerate(data.split(b"\n" if b"\n" in data else b"\r"), first):
-            for row in _unpack(saved.decode() if saved.isascii() else decode(saved)):
-                for start in range(0, len(row), LONGEST):
-                    piece = row[start : start + LONGEST]
-                    prefix, text = split_prefix(piece)
-                    if prefix or text.strip():
-                        order += 1
-                        yield Line(number, order, prefix, text, len(piece))
+    for excerpt in excerpts:
+        lines = [
+            Line(number, order + index, *parts)
+            for index, (number, parts) in enumerate(_rows(excerpt), 1)
+        ]
+        if excerpt.offset:
+            _mark_edge(lines, _EDGE // 4)
+        if excerpt is not excerpts[-1]:
+            _mark_edge(reversed(lines), _EDGE)
+        order += len(lines) + GAP
+        yield from lines
+
+
+def _rows(excerpt: Excerpt) -> Iterator[tuple[int, tuple[str, str, int]]]:
+    data = excerpt.data
+    for number, saved in enumerate(data.split(b"\n" if b"\n" in data else b"\r"), excerpt.line):
+        for row in _unpack(saved.decode() if saved.isascii() else decode(saved)):
+            for piece in (row,) if len(row) <= _LONGEST else _pieces(row):
+                prefix, text = split_prefix(piece)
+                if prefix or text.strip():
+                    yield number, (prefix, text, len(piece))
+
+
+def _mark_edge(lines: Iterable[Line], reach: int) -> None:
+    for line in lines:
+        line.at_edge = True
+        if (reach := reach - line.width) <= 0:
+            break
+
+
+def _pieces(row: str) -> Iterator[str]:
+    """An endless line is often many that lost their line ends."""
+    for part in _RESTART.split(_ESCAPES.sub("", row)):
+        for start in range(0, len(part), _LONGEST):
+            yield part[start : start + _LONGEST]
 
 
 @lru_cache(maxsize=256)
@@ -100,7 +137,7 @@ def _unpack(saved: str) -> list[str]:
         saved = saved.encode(errors="ignore").decode()
         if saved.startswith('"'):
             saved = saved[1:].removesuffix(",").removesuffix('"')
-    return re.split(r"[\r\n]+", saved)
+    return _BREAK.split(saved)
 
 
 def _record(saved: str) -> list[str] | None:
@@ -134,4 +171,4 @@ def _record(saved: str) -> list[str] | None:
 def _unpack_nested(part: str) -> list[str]:
     if _DUMPED.search(part):
         part = part.replace("\\n", "\n").replace('\\"', '"')
-    return re.split(r"[\r\n]+", part)
+    return _BREAK.split(part)

@@ -23,16 +23,20 @@ _RECOVERY = re.compile(
     r"|recovering|maynotbeanissue|nonfatal|non-fatal|tryingsmaller|tryingbatch|failed,trying"
 )
 _CAUGHT = re.compile(
-    r"caught(?!.*in(?:replica|dataloader|pinmemory))|autotun|handled(?<!unhandled)"
+    r"(?<!un)caught(?!.*in(?:replica|dataloader|pinmemory))|duringautotun|(?<!un)handled"
 )
+_SMALLER = re.compile(r"batch|memory|oom|smaller|chunk|choice|eager|cpu|^(?:retrying|fallingback)")
 _WARNING = re.compile(r"\b(?:WARNING|WARN|[Ww]arning|DEBUG|INFO)\b|\[W\]|\bW\d{3,4} |\w+Warning:")
 _GAVE_UP = re.compile(r"givingup|gaveup|aborting|retriesexhausted|maxretries|noexecutablebatch")
 _CLEAN_END = re.compile(
     r"(?<!failed,)(?<![\d,])\d+passed(?:,\d+(?:skipped|warnings?|deselected|xfailed))*in[\d.]+s"
-    r"|exit(?:edwith)?(?:code|status):?0(?![\dx])|(?:finished|completed)successfully"
-    r"|(?:training|job|run|benchmark|evaluation)(?:is)?(?:complete|finished|succeeded)"
+    r"|(?:process|command|job|script|test)(?:exited|finished|completed)with(?:exit)?(?:code|status)"
+    r":?0(?![\dx])|exitstatus:?0(?![\dx])"
+    r"|(?:training|job|run|benchmark|evaluation|generation|inference|tests?)(?:is)?"
+    r"(?:completed?|finished|succeeded)(?!d?with)(?!d?:?(?:un|fail))"
     r"|alltestspassed|served:\d+requests"
 )
+_FAILED_TEST = re.compile(r"failed(?:[\w/.-]{1,200}\.py::|\[\d+%\]|,\d+passed|in[\d.]+s=)")
 _AT_WORK = re.compile(
     r"applicationstartupcomplete|generationthroughput:(?!0\.0)|completionshttp/1\.1\"200"
     r"|(?:step|epoch|iter|iteration)[:=]?\d+.{0,30}loss|graphcapturingfinished|decodebatch\."
@@ -47,30 +51,43 @@ _SECONDARY = re.compile(
 )
 _OTHER_ERROR = re.compile(
     r"^\s*(?:error|fatal|fatal error|panic|what\(\)):|Segmentation fault|Fatal Python error"
-    r"|\(core dumped\)|command not found|CUDA error|NCCL error|: error: |out of resource:",
+    r"|\(core dumped\)|DUE TO TIME LIMIT"
+    r"|command not found|CUDA error|NCCL error|: error: |out of resource:",
     re.I,
 )
-_RECOVERY_ROWS = 4
+_RECOVERY_LINES = 4
+_FOLLOWING = 50
+_NEAR, _LONGEST_MESSAGE = 120, 1000
 
 
 def recovered(sighting: Sighting) -> bool:
     """Whether the message, or one right after it, says that the process carries on."""
     transcript, statement = sighting.transcript, sighting.statement
-    stop = statement.last + 1
-    for _ in range(_RECOVERY_ROWS):
-        if stop >= len(transcript.lines) or stop in transcript.exceptions:
-            break
-        if transcript.lines[stop].text.lstrip().startswith(("Traceback", 'File "')):
-            break
-        stop += 1
-    said = transcript.between(statement.first, stop)
-    # Peers that lost the process retry too.
-    after = transcript.between(statement.last + 1, stop)
-    if _GAVE_UP.search(said) or _SECONDARY.search(after):
+    lead = sighting.lead[-_NEAR:]
+    end = min(transcript.starts[statement.last + 1], sighting.position + _LONGEST_MESSAGE)
+    said = lead + transcript.text[sighting.position : end]
+    if _GAVE_UP.search(said):
         return False
-    if is_raised(sighting) and re.search(r"connect|download|cleanup|shutdown|test", after):
-        return False
-    return bool(_RECOVERY.search(said) or _CAUGHT.search(sighting.lead) or _ignored(sighting))
+    if _RECOVERY.search(said) or _CAUGHT.search(lead) or _ignored(sighting):
+        return True
+    row = statement.last + 1
+    for _ in range(_RECOVERY_LINES):
+        if row >= len(transcript.lines) or row in transcript.exceptions:
+            break
+        following = transcript.statement(transcript.starts[row], transcript.starts[row] + 1)
+        said, row = squash(following.text), max(row, following.last) + 1
+        if said.startswith(("traceback", 'file"')) or _GAVE_UP.search(said):
+            break
+        # Peers that lost the process retry too, as does whatever uploads the logs.
+        if _RECOVERY.search(said) and _SMALLER.search(said) and not _SECONDARY.search(said):
+            return True
+    return False
+
+
+def wrote_on(sighting: Sighting) -> bool:
+    """Whether the process logged ordinary lines afterwards."""
+    later = sighting.transcript.lines[sighting.statement.last + 1 :]
+    return any("INFO" in line.prefix for line in later[:_FOLLOWING])
 
 
 def _ignored(sighting: Sighting) -> bool:
@@ -86,6 +103,8 @@ def is_raised(sighting: Sighting) -> bool:
 
 def is_warning(sighting: Sighting) -> bool:
     statement = sighting.statement
+    if sighting.signature.final:
+        return False
     # NCCL has no level above WARN, and CI scripts relay a child's output at INFO.
     if "NCCL" in statement.prefix + statement.text or "ERROR" in statement.prefix:
         return False
@@ -97,6 +116,10 @@ def is_warning(sighting: Sighting) -> bool:
 def last_clean_end(transcripts: list[Transcript]) -> int:
     """The order of the last line that reports success, or 0."""
     return max((_last(_CLEAN_END, transcript) for transcript in transcripts), default=0)
+
+
+def tests_failed(transcripts: list[Transcript]) -> bool:
+    return any(_FAILED_TEST.search(transcript.text) for transcript in transcripts)
 
 
 def last_work(transcript: Transcript) -> int:

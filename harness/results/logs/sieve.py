@@ -8,13 +8,14 @@ lines are kept, so a warning that repeats a million times costs no more than one
 import string
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from harness.results.logs import outcome, progress, signatures
+from harness.results.logs.source import Excerpt
 from harness.units import KiB
 
 #: Kept whole at each end of the log.
@@ -25,19 +26,14 @@ _BEFORE, _AFTER = 48 * KiB, 8 * KiB
 _NEARBY = 1 * KiB
 _LINES_PER_PHRASE = 3
 _LONGEST_LINE = 1 * KiB
-#: The shortest needle that `_grams` cannot miss: six letters, read at every second one.
+#: Half a phrase with fewer letters than this would be found everywhere.
 _SHORTEST = 7
+_HASH_BITS = 22
 
 _FOLD = bytes.maketrans(
     string.ascii_uppercase.encode() + b"\r", string.ascii_lowercase.encode() + b"\n"
 )
 _NOT_LETTERS = bytes(set(range(256)) - set(string.ascii_letters.encode() + b"\r\n"))
-
-
-class Excerpt(NamedTuple):
-    offset: int
-    line: int
-    data: bytes
 
 
 class _Place(NamedTuple):
@@ -100,15 +96,11 @@ class _Sieve:
         reach = dict.fromkeys(_needles(chain(progress.PHRASES, outcome.PHRASES)), (_NEARBY,) * 2)
         reach |= dict.fromkeys(_needles(signatures.PHRASES), (_BEFORE, _AFTER))
         self._needles = [_Needle(text, *around) for text, around in reach.items()]
-        self._by_gram: dict[int, list[_Needle]] = {}
-        for needle in self._needles:
-            if len(needle.text) >= _SHORTEST:
-                for shift in (0, 1):
-                    gram = int(_grams(needle.text[shift:])[0])
-                    self._by_gram.setdefault(gram, []).append(needle)
-        self._short = [needle for needle in self._needles if len(needle.text) < _SHORTEST]
-        self._wanted = np.zeros(1 << 20, bool)
-        self._wanted[list(self._by_gram)] = True
+        # A needle starts at an even offset or at an odd one, and so has two sets of hashes.
+        grams = [_grams(needle.text[shift:]) for needle in self._needles for shift in (0, 1)]
+        # Each set is led by the hash 0, which always counts as present, so that none is empty.
+        self._grams = np.concatenate([np.append(0, each) for each in grams])
+        self._sets = np.cumsum([0] + [len(each) + 1 for each in grams[:-1]])
 
     def search(self, window: Excerpt, start: int, stop: int) -> None:
         region = _break_long_lines(window.data[start:stop])
@@ -140,10 +132,11 @@ class _Sieve:
 
     def _candidates(self, text: bytes) -> list[_Needle]:
         """One pass rules out most needles, where searching for each would take hundreds."""
-        grams = _grams(text)
-        seen = np.unique(grams[self._wanted.take(grams)]).tolist()
-        likely = {needle.text: needle for gram in seen for needle in self._by_gram[gram]}
-        return [needle for needle in (*self._short, *likely.values()) if needle.text in text]
+        present = np.zeros(1 << _HASH_BITS, bool)
+        present[0] = present[_grams(text)] = True
+        complete = np.logical_and.reduceat(present[self._grams], self._sets)
+        likely = complete[0::2] | complete[1::2]
+        return [needle for needle in compress(self._needles, likely) if needle.text in text]
 
     def excerpts(self) -> Iterator[Excerpt]:
         for needle in self._needles:
@@ -161,11 +154,11 @@ def _needles(phrases: Iterable[str]) -> Iterator[bytes]:
 
 
 def _grams(text: bytes) -> NDArray[np.int64]:
-    """A 20-bit hash of the six bytes at each even offset."""
-    words = np.ndarray(((len(text) + 1) // 2,), "<u8", text + bytes(8), strides=(2,))
+    """A hash of the six bytes at each even offset."""
+    words = np.ndarray((max(0, len(text) - 4) // 2,), "<u8", text + bytes(8), strides=(2,))
     # The multiplier's low 16 bits are zero, which shifts the word's last two bytes out.
-    hashes = words * np.uint64(0x9E3779B97F4B0000)
-    hashes >>= np.uint64(44)
+    hashes: NDArray[np.uint64] = words * np.uint64(0x9E3779B97F4B0000)
+    hashes >>= np.uint64(64 - _HASH_BITS)
     return hashes.view(np.int64)
 
 

@@ -17,7 +17,7 @@ _CODE = re.compile(
     r"^[>+$\d❱│|]*(?:raise[\w.]+\(|raise[\w.]*$|assert(?!ion)|(?:el)?if(?:not)?[\"'(]|except(?!ion)"
     r"|with[\w.]+\(|return(?!code|ed)|class[\w.]*\(?[\w.]*$|deftest|#(?!#)|//|f?[\"'`]$|f[\"']|@pytest)"
     r"|pytest\.raises|side_effect|match=|isinstance\(|(?:print|log\w*\.\w+)\(f?[\"']"
-    r"|^[\w.]+=[\w.]*[(\[]?f?[\"'](?<!msg=\")(?<!error=\")(?<!time=\")(?<!level=\")"
+    r"|^[\w.]+=[\w.]*[(\[]?f?[\"'](?<!(?:.msg|.err|rror|time|evel)=[\"'])(?<!^msg=[\"'])"
     r"|grep.{0,30}[\"'|]|^[+$]*echo|::test\w*\[?[^\]]*$(?<!-)(?<!error:)|prompt[\"']?[:=][\"']"
 )
 _TEST_NAME = re.compile(r"test_\w*$|test\w*\[[^\]]*$")
@@ -29,6 +29,10 @@ _ADVICE_BEFORE = re.compile(
 )
 _ADVICE_AFTER = re.compile(
     r"[\"'`](?:not)?in(?:str|e\b|err|msg|mess|exc|out)|(?:errors?)?(?:may|can)"
+)
+_EXPECTATION = re.compile(r"didnotraise|regex|pattern[\"']?[:=]|^export")
+_GUESS = re.compile(
+    r"(?:possibly|perhaps|(?:may|might|could)be(?:because|dueto|causedby))\w{0,12}$"
 )
 _MEASURED = re.compile(r"triedtoallocate[\d.]+")
 
@@ -63,7 +67,7 @@ def sightings(transcript: Transcript) -> Iterator[Sighting]:
             places = list(transcript.find(phrase))
             for at in places[:_MOST] + places[_MOST:][-_MOST:]:
                 row, end = transcript.row(at), at + len(phrase)
-                if row in claimed:
+                if row in claimed or transcript.lines[row].at_edge:
                     continue
                 statement = transcript.statement(at, end)
                 sighting = Sighting(signature, transcript, statement, at)
@@ -83,8 +87,10 @@ def _fits(sighting: Sighting, end: int) -> bool:
     # The rows of the phrase alone, in case they were taken for a piece of a longer line.
     own = transcript.between(transcript.row(sighting.position), transcript.row(end - 1) + 1)
     whole = squash(sighting.statement.text)
+    if sighting.signature.in_frames:
+        whole += transcript.between(sighting.statement.first - 4, sighting.statement.first)
     if needs.startswith("^(?!"):
-        return bool(re.search(needs, whole))
+        return bool(re.search(needs, whole + transcript.text[end : end + 24]))
     return any(
         re.search(needs, text) for text in (whole, own, squash(sighting.statement.prefix) + whole)
     )
@@ -99,21 +105,30 @@ def _is_mention(sighting: Sighting, end: int) -> bool:
         squash(statement.text)
     )
     lead = lead[max(extra, 0) :]
-    if _TEST_NAME.search(lead) or _is_source_line(transcript, statement):
+    measured = _MEASURED.search(transcript.text, sighting.position, end + 40)
+    if _TEST_NAME.search(lead):
+        return True
+    if measured and re.fullmatch(r"[^\"']*error:(?:cuda|hip)?", lead):
+        return False
+    if _is_source_line(transcript, statement) or _EXPECTATION.search(lead):
+        return True
+    if _GUESS.search(lead) and not measured:
         return True
     if re.match(r"[\w.]*(?:error|exception)(?::|\(['\"])|failed\S*-[\w.]*(?:error)?", lead):
-        return bool(re.search(r"assert(?!ion).*[\"']$|didnotraise|regex", lead))
-    if _CODE.search(lead):
-        return True
-    if _MEASURED.search(transcript.text, sighting.position, end + 40):
-        return False
+        return bool(re.search(r"assert(?!ion).*[\"']$", lead))
     trail = transcript.text[end : transcript.starts[statement.last + 1]]
+    if _CODE.search(lead) and not trail.startswith('":'):
+        return True
+    if measured:
+        return False
     return bool(_ADVICE_BEFORE.search(lead[-120:]) or _ADVICE_AFTER.match(trail))
 
 
 def _is_source_line(transcript: Transcript, statement: Statement) -> bool:
-    above = transcript.between(statement.first - 3, statement.first)
-    frame = re.search(r"(?:line\d+,|\.py:\d+:)in[\w<>]{1,60}$", above)
-    if not frame or not statement.text.startswith("    "):
+    if not statement.text.startswith("    "):
         return False
-    return transcript.lines[statement.first - 1].text.lstrip().startswith('File "')
+    # A frame's own line, or a string on a line of its own within a call.
+    above = transcript.between(statement.first - 3, statement.first)
+    if re.search(r"(?:line\d+,|\.py:\d+:)in[\w<>]{1,60}$", above):
+        return True
+    return above.endswith(("(", '"')) and statement.text.lstrip().startswith(('"', 'f"'))

@@ -25,9 +25,13 @@ class Signature:
     phrases: str
     #: A pattern that the line must match too, in lower case and without white space.
     needs: str = ""
+    #: Whether the last frames of the traceback may match it instead.
+    in_frames: bool = False
     phase: Phase = "unknown"
     weight: Weight = Weight.SURE
     doubt: str | None = None
+    #: Reports a death, whatever level it is logged at and whoever retries.
+    final: bool = False
 
 
 MAYBE_PINNED = (
@@ -49,9 +53,9 @@ _RETRACTED = (
     "SGLang's KV cache filled and requests were put back in the queue, which is not a failure."
 )
 
-_GPU = r"cuda|hip|gpu|nccl|triton|rocm|xpu|cublas|cudnn|accelerator|device"
+_GPU = r"cuda|hip|gpu|nccl|triton|rocm|xpu|cublas|cudnn|accelerator|device|nvrm|\.cu$"
 _RAISED = r"error|exception|fatal|fail|abort|what\(\)"
-_SHM = r"/dev/shm|shm_|sharedmem|</torch_|/psm_|shmutils"
+_SHM = r"/dev/shm|shm_|shared_?mem|</torch_|/psm_|shmutils"
 _V, _H = Weight.VAGUE, Weight.HINT
 
 # fmt: off
@@ -83,36 +87,43 @@ SIGNATURES = (
     # Pinned host memory. A bare driver error is also told apart by its traceback.
     Signature("pinned_host_oom", "cudaHostAlloc|cudaMallocHost|cudaHostRegister|cuMemHostAlloc|"
               "cuMemAllocHost|cuMemHostRegister|hipHostMalloc|hipHostRegister|CUDA host alloc",
-              needs=r"out_?of_?memory|memoryallocation|failed(?!.*(invalid|already))"),
+              needs=r"out_?of_?memory|memoryallocation|failedtocudahost"
+              r"|(alloc|host|register)(\(.*\))?failed(?!.*(invalid|already))"),
     Signature("pinned_host_oom", "pinned memory|pinned host memory|page-locked memory",
               needs=r"(failedto|unableto|cannot|couldnot)allocate|outof(pinned|page|memory)"),
 
     # /dev/shm
     Signature("shm_exhausted", "Error while creating shared memory segment|"
-              "failed to extend /dev/shm|posix_fallocate failed"),                          # NCCL
-    Signature("shm_exhausted", "workers are out of shared memory|insufficient shared memory|"
+              "failed to extend /dev/shm|posix_fallocate failed",
+              needs=r"^(?!.*(permissiondenied|nosuchfile|read-only|toomanyopen))"),         # NCCL
+    Signature("shm_exhausted", "Unexpected bus error encountered in worker|"
+              "workers are out of shared memory|insufficient shared memory|"
               "unable to allocate shared memory|unable to write to file </torch_"),      # PyTorch
     Signature("shm_exhausted", "No space left on device|Not enough space|Insufficient space",
-              needs=_SHM),
+              needs=_SHM, in_frames=True),
+    Signature("shm_exhausted", "bytes from file </torch_", needs="cannotallocate"),
     Signature("shm_exhausted", "exceeds /dev/shm size|ObjectStoreFullError"),                # Ray
 
     # Host RAM
     Signature("host_oom", "Out of memory: Kill|Memory cgroup out of memory|invoked oom-killer|"
-              "oom-kill:constraint|killed by the OOM killer|Failed with result 'oom-kill'"),
-    Signature("host_oom", "OOMKilled", needs=r"^(?!.*oomkilled\W*false)"),    # Kubernetes, Docker
+              "oom-kill:constraint|killed by the OOM killer|Failed with result 'oom-kill'",
+              final=True),
+    Signature("host_oom", "OOMKilled", needs=r"^(?!.*oomkilled\W*false)",
+              final=True),                                                    # Kubernetes, Docker
     Signature("host_oom", "The node was low on resource: memory|"
-              "Container killed due to memory usage"),
+              "Container killed due to memory usage", final=True),
     Signature("host_oom", "oom-kill event|oom_kill event|Exceeded job memory limit|"
-              "Exceeded step memory limit"),                                               # Slurm
-    Signature("host_oom", "Out Of Memory|OUT_OF_MEMORY",
-              needs=r"srun:|slurm|task\d+:outof|state\W*out_of_memory|out_of_memory0:125"),
+              "Exceeded step memory limit", final=True),                                   # Slurm
+    Signature("host_oom", "Out Of Memory|OUT_OF_ME", final=True,
+              needs=r"srun:|slurm|task\d+:outof|state\W*out_of_memory|out_of_me.{1,4}0:125"),
     Signature("host_oom", "due to the node running low on memory|killed due to memory pressure|"
-              "ray.exceptions.OutOfMemoryError|RayOutOfMemoryError",
+              "ray.exceptions.OutOfMemoryError|RayOutOfMemoryError", final=True,
               needs=r"^(?!.*(?<!\d)0workers\(tasks)"),                                       # Ray
     Signature("host_oom", "DefaultCPUAllocator: can't allocate memory|"
               "DefaultCPUAllocator: not enough memory|_ArrayMemoryError:"),       # PyTorch, NumPy
+    Signature("host_oom", "The paging file is too small"),                               # Windows
     Signature("host_oom", "Not enough host memory available", phase="kv_cache"),          # SGLang
-    Signature("host_oom", "Too large swap space", needs="error"),                           # vLLM
+    Signature("host_oom", "Too large swap space", needs="valueerror"),                      # vLLM
     Signature("host_oom", "Cannot allocate memory", needs=r"^(?!.*(ibv_|statictls))"),
 
     # A framework's allocator found no room on the GPU
@@ -157,6 +168,7 @@ SIGNATURES = (
     Signature("driver_oom", "CUBLAS_STATUS_NOT_INITIALIZED", needs="cublascreate", weight=_H,
               doubt=_MAYBE_MISMATCH),
     Signature("shm_exhausted", "Bus error|SIGBUS", weight=_H, doubt=_MAYBE_NOT_SHM),
+    Signature("host_oom", "is killed by signal: Killed", weight=_V, doubt=_MAYBE_NOT_OOM),
     Signature("host_oom", "Killed", weight=_H, doubt=_MAYBE_NOT_OOM,
               needs=r"^killed$|:\d+killed|signal:?killed|killedsignal|task\d+:killed|\+killed"
               r"|signal9|^\d+killed"),

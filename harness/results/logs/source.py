@@ -9,7 +9,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from harness.errors import BadInput
 from harness.units import KiB, MiB
@@ -30,6 +30,14 @@ _NOT_LOGS = {
 }
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+
+
+class Excerpt(NamedTuple):
+    """A stretch of the log, with the byte and the line at which it starts."""
+
+    offset: int
+    line: int
+    data: bytes
 
 
 class _Rewound(io.RawIOBase):
@@ -64,7 +72,9 @@ class Source:
             blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding, "replace"))
         for block in blocks:
             # Zeros are left by log rotation, and by a shell that appends UTF-16 to UTF-8.
-            yield block.replace(b"\0", b"")
+            if b"\0" in block:
+                block = block.replace(b"\0", b"").replace(codecs.BOM_UTF16_LE, b"")
+            yield block
 
     def _fill(self, read: Callable[[int], bytes], size: int) -> bytes:
         data = bytearray()
@@ -84,6 +94,8 @@ def _wide_encoding(head: bytes) -> str | None:
     for encoding in _WIDE:
         if head.startswith("\ufeff".encode(encoding)):
             return encoding
+    if b"\0" not in head[:64]:
+        return None
     # A log may open with a progress bar or another script, so all of the head has a vote.
     for encoding in _WIDE:
         text = head.decode(encoding, "replace")

@@ -8,23 +8,27 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate
+from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise
 
-from harness.results.logs.lines import LONGEST, Line, split_prefix
+from harness.results.logs.lines import GAP, Line, split_prefix
 
 #: The start of an exception's last line.
 EXCEPTION = re.compile(
     r"\s*(?:[a-z_]\w*\.)*(?:(?:[A-Z]\w*)?(?:Error|Exception)|KeyboardInterrupt|OutOfResources"
-    r"|KVCacheTooSmall|NotEnoughFreeMemory)(?::(?!:)|\(|\s*$)"
+    r"|KVCacheTooSmall|NotEnoughFreeMemory)(?::(?!:)|\(|\s*$)|(?:[a-z_]\w*\.)+[A-Z][a-z]\w+: "
 )
 _OPENER = re.compile(
     r'\s*(?:File "|Traceback \(|During handling|The above exception|CUDA kernel errors|Killed\s*$'
     r"|Exception raised from|frame #|[=_-]{4}|FAILED |[\w./-]+\.py(?:::|:\d+: )|\+ |\$ )"
-    r"|\s*(?:[\w.]+\.)?[A-Z]\w+(?:Error|Exception)[:(]|Exception: |\s{2,}\S"
+    r"|\s*(?:[\w.]+\.)?[A-Z]\w+(?:Error|Exception)(?:[:(]|$)|Exception: |\s{2,}\S|[a-z]+: error: "
 )
-_NARROWEST = 16
+_UNFINISHED = re.compile(r"(?:[-:,(\['\"_]|\b(?:an?|the|of|to|by|on|with|cause|see|hit|avoid)) ?$")
+#: Nobody wraps outside these widths.
+_NARROWEST, _WIDEST = 16, 400
 _MOST_PIECES = 60
+#: Each transcript is searched for every phrase, so any further processes share one.
+_MOST_WRITERS = 1024
 
 
 def squash(text: str) -> str:
@@ -67,14 +71,14 @@ class Transcript:
         return self.starts[bisect_right(self.starts, position) - 1] == position
 
     def starts_word(self, start: int) -> bool:
-        """False for the "oom" in "bloom"."""
+        """False for the "killed" in "skilled"."""
         row = self.row(start)
         places = [at for at, c in enumerate(self.lines[row].text) if not c.isspace()]
         index = start - self.starts[row]
         if not 0 < index < len(places):
             return True
-        before, first = self.lines[row].text[places[index] - 1 : places[index] + 1]
-        return not (before.isalpha() and first.islower())
+        text, at = self.lines[row].text, places[index]
+        return not (text[at - 1].isalpha() and text[at].islower())
 
     @cached_property
     def exceptions(self) -> list[int]:
@@ -82,11 +86,12 @@ class Transcript:
         return [
             row
             for row, line in enumerate(self.lines)
-            if EXCEPTION.match(line.text) and not line.text.startswith("    ") | self._is_code(row)
+            if EXCEPTION.match(line.text) and not self._is_code(row)
         ]
 
     def _is_code(self, row: int) -> bool:
-        return row > 0 and self.lines[row - 1].text.rstrip().endswith(("(", "raise", "except"))
+        above = self.lines[row - 1].text.rstrip() if row else ""
+        return self.lines[row].text.startswith("    ") or above.endswith((" raise", " except"))
 
     def statement(self, start: int, end: int) -> Statement:
         """The printed line around the text from `start` to `end`."""
@@ -112,9 +117,7 @@ class Transcript:
         if not 0 < row < len(self.lines):
             return False
         above, line = self.lines[row - 1], self.lines[row]
-        if above.width == LONGEST:
-            return False
-        if above.width < _NARROWEST or line.order - above.order > 16:
+        if not _NARROWEST <= above.width <= _WIDEST or line.order - above.order >= GAP:
             return False
         if _OPENER.match(line.text) and above.text.strip():
             return False
@@ -128,18 +131,30 @@ class Transcript:
         ended = above.text.endswith((".", ")", "!"))
         if line.text[:1].islower() and not ended:
             return above.width >= 38 or above.width + word >= max(n.width for n in near)
-        full = sum(abs(other.width - above.width) <= 12 for other in near)
+        # A capital may start a new message, so the break must look like its neighbours' wraps.
+        slack = min(12, len(above.text) // 4 + 1)
+        pairs = pairwise(self.lines[max(0, row - 3) : row + 2])
+        full = sum(
+            abs(one.width - above.width) <= slack and len(after.prefix) <= len(line.prefix)
+            for one, after in pairs
+        )
         widest = above.width + word >= max(other.width for other in near)
-        return (full > 1 and (widest or not line.prefix)) or (widest and not ended)
+        if full > 1 and (widest or not line.prefix):
+            return True
+        if line.text[:1].isupper() and word < _NARROWEST and not _UNFINISHED.search(above.text):
+            return widest and above.width % 10 == 0
+        return widest and not ended
 
     def _cut_at_column(self, first: int, last: int) -> bool:
         """Whether the pieces were cut at a fixed column, rather than between words."""
-        widths = {line.width for line in self.lines[first:last]}
         if last - first > 2:
             return len({line.width for line in self.lines[first + 1 : last]}) == 1
-        return len(widths) == 1 and self.lines[last].width <= max(widths)
+        width = self.lines[first].width
+        alike = sum(line.width == width for line in self.lines[max(0, first - 20) : last + 20])
+        return self.lines[last].width <= width and (alike > 1 or width % 10 == 0)
 
 
+@lru_cache(maxsize=1024)
 def _shape(prefix: str) -> str:
     return re.sub(r"[\d\s]+", "", prefix)
 
@@ -150,6 +165,8 @@ def transcripts(lines: Iterable[Line]) -> list[Transcript]:
     for line in lines:
         if above is None or not _carries_on(above, line, writer):
             writer = line.writer
+        if len(by_writer) >= _MOST_WRITERS and writer not in by_writer:
+            writer = ""
         by_writer.setdefault(writer, []).append(line)
         above = line
     return [Transcript(writer, lines) for writer, lines in by_writer.items()]

@@ -33,13 +33,17 @@ def judge(transcripts: list[Transcript]) -> Failure:
     found = sorted((s for t in transcripts for s in sightings(t)), key=lambda s: s.order)
     memory = [sighting for sighting in found if sighting.signature.kind != "not_memory"]
     errors = _other_errors(transcripts, memory)
+    tests_failed = outcome.tests_failed(transcripts)
     clean_end = outcome.last_clean_end(transcripts)
-    if any(error.fatal and error.order > clean_end for error in errors):
+    if any(error.fatal and error.order > clean_end for error in errors) or tests_failed:
         clean_end = 0
-    work = {transcript: outcome.last_work(transcript) for transcript in transcripts}
+    work = {t: outcome.last_work(t) for t in {sighting.transcript for sighting in memory}}
+    if tests_failed:
+        # The next test starts an engine of its own, and its work proves nothing.
+        work = dict.fromkeys(work, 0)
     causes = [s for s in memory if not _survived(s, errors, clean_end, work[s.transcript])]
     if causes:
-        return _describe(_clearest(causes), transcripts)
+        return _describe(_clearest(causes, work), transcripts)
 
     failure = Failure(kind="not_memory")
     if errors := [error for error in errors if error.order > clean_end]:
@@ -78,20 +82,31 @@ def _survived(sighting: Sighting, errors: list[_Error], clean_end: int, last_wor
     if sighting.signature.weight == Weight.HINT:
         # Launchers kill the peers of a rank that has crashed.
         return clean_end > order or any(crash.order < order for crash in crashes)
-    if clean_end > order or outcome.recovered(sighting):
+    if clean_end > order:
+        return True
+    if sighting.signature.final:
+        return False
+    if outcome.recovered(sighting):
         return True
     later = next((error for error in errors if error.fatal and error.order > order), None)
+    worked_on = order < last_work
     if outcome.is_warning(sighting):
-        return last_work > order or (later is not None and not later.secondary)
-    # Work alone proves little: the next test in a CI job starts an engine of its own.
-    if later is None or later.secondary or not order < last_work < later.order:
-        return False
-    return not re.search(r"failed[\w/.-]+\.py::|\]?failed\[", sighting.transcript.text)
+        return worked_on or (not later.secondary if later else outcome.wrote_on(sighting))
+    # Work alone proves little: a server may answer health checks with its engine dead.
+    return worked_on and later is not None and not later.secondary and last_work < later.order
 
 
-def _clearest(causes: list[Sighting]) -> Sighting:
+def _clearest(causes: list[Sighting], work: dict[Transcript, int]) -> Sighting:
     """The first, unless it is a summary and the same failure is also there with its figures."""
-    first = min(causes, key=lambda s: (outcome.is_warning(s), s.signature.weight, s.order))
+
+    def merit(sighting: Sighting) -> tuple[bool, bool, Weight, int]:
+        # Of two failures in one process, it outlived the one after which it went back to work.
+        outlived = sighting.order < work[sighting.transcript] < last[sighting.transcript]
+        return outcome.is_warning(sighting), outlived, sighting.signature.weight, sighting.order
+
+    last = {s.transcript: s.order for s in causes if s.signature.weight == Weight.SURE}
+    last = dict.fromkeys(work, 0) | last
+    first = min(causes, key=merit)
     for other in causes:
         same = other.signature.kind == first.signature.kind and other.transcript is first.transcript
         if same and other.order >= first.order and figures.sizes(figures.detail(other)):
@@ -118,7 +133,7 @@ def _describe(cause: Sighting, transcripts: list[Transcript]) -> Failure:
         stack = progress.stack(transcript, statement)
         frames = transcript.between(stack.start, stack.stop)
         frames = frames[-_INNERMOST:] if re.search(r"line\d+,in|\.py:\d+:", frames) else ""
-        if _PINNED.search(frames) or "cachinghostallocator" in text:
+        if _PINNED.search(frames) or re.search("cachinghostallocator|cudahostcalloc", text):
             failure.kind, failure.doubt = "pinned_host_oom", None
         elif failure.doubt == MAYBE_PINNED and (failure.phase == "capture" or "cumem" in text):
             failure.doubt = None
