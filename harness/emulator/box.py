@@ -20,6 +20,7 @@ from harness.emulator.spec import BoxSpec
 from harness.emulator.wheels import find_wheels
 from harness.errors import BadInput, MachineFault
 
+_STARTUP = Path(__file__).with_name("startup")
 #: Emulated autotuning picks at random, so nothing that it compiles may reach a real GPU.
 _CACHES = {
     "TRITON_CACHE_DIR": "triton",
@@ -87,11 +88,14 @@ class EmulatedBox:
             # On Hopper PyTorch would pick cuDNN's attention, and cuDNN cannot be emulated.
             "TORCH_CUDNN_SDPA_DEPRIORITIZED": "1",
         }
+        paths = base.get("PYTHONPATH", "").split(":") if base.get("PYTHONPATH") else []
+        variables["PYTHONPATH"] = ":".join(dict.fromkeys([str(_STARTUP), *paths]))
+        card = re.sub(r"\W+", "-", self.spec.profile.device_name)
         for name, tool in _CACHES.items():
             # A cache that the user chose stays theirs, but gets a compartment.
             chosen = base.get(name)
             own = Path(chosen, "emulated") if chosen else cache_dir("emulated-caches", tool)
-            variables[name] = str(own)
+            variables[name] = str(own / card)
 
         preload = str(libraries / build.PRELOAD)
         if " " in preload:

@@ -45,9 +45,14 @@ def write_stubs(library: str, exported: Iterable[str]) -> Stubs:
         f"int refused(void) {{ return {table.get('refusal', 0)}; }}",
     ]
     aliases = {}
-    for name in sorted(set(exported) - modelled):
+    for name in sorted(set(exported)):
         plain = _PER_THREAD.sub("", name)
-        if plain in modelled:
+        unknown = f'int {name}(void) {{ emu_report_unknown("{plain}"); return 0; }}'
+        if name in modelled:
+            # Ours overrides this, unless it is written for the other major version of CUDA only.
+            if library == "cudart":
+                lines.append(f"__attribute__((weak)) {unknown}")
+        elif plain in modelled:
             aliases[name] = plain
         elif launches.match(plain):
             aliases[name] = "launch_routine"
@@ -56,5 +61,5 @@ def write_stubs(library: str, exported: Iterable[str]) -> Stubs:
         elif refused.match(plain):
             lines.append(f'int {name}(void) __attribute__((alias("refused")));')
         else:
-            lines.append(f'int {name}(void) {{ emu_report_unknown("{plain}"); return 0; }}')
+            lines.append(unknown)
     return Stubs("\n".join(lines) + "\n", aliases)

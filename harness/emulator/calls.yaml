@@ -30,18 +30,17 @@ cuda:
     cuMemcpy cuMemcpyAsync cuMemcpyDtoDAsync_v2 cuMemcpyDtoD_v2 cuMemcpyDtoHAsync_v2 cuMemcpyDtoH_v2
     cuMemcpyHtoDAsync_v2 cuMemcpyHtoD_v2 cuMemsetD32Async cuMemsetD32_v2 cuMemsetD8Async
     cuMemsetD8_v2 cuModuleGetFunction cuModuleLoad cuModuleLoadData cuModuleLoadDataEx
-    cuModuleLoadFatBinary cuModuleUnload cuOccupancyMaxActiveBlocksPerMultiprocessor
-    cuOccupancyMaxActiveClusters cuPointerGetAttribute cuPointerGetAttributes
-    cuStreamBeginCapture_v2 cuStreamCreate cuStreamCreateWithPriority cuStreamDestroy_v2
-    cuStreamEndCapture cuStreamGetCaptureInfo_v2 cuStreamGetCaptureInfo_v3 cuStreamGetCtx
-    cuStreamGetFlags cuStreamGetPriority cuStreamIsCapturing cuStreamQuery cuStreamSynchronize
-    cuStreamWaitEvent cuThreadExchangeStreamCaptureMode
+    cuModuleLoadFatBinary cuModuleUnload cuMulticastCreate cuMulticastGetGranularity
+    cuOccupancyMaxActiveBlocksPerMultiprocessor cuOccupancyMaxActiveClusters cuPointerGetAttribute
+    cuPointerGetAttributes cuStreamBeginCapture_v2 cuStreamCreate cuStreamCreateWithPriority
+    cuStreamDestroy_v2 cuStreamEndCapture cuStreamGetCaptureInfo_v2 cuStreamGetCaptureInfo_v3
+    cuStreamGetCtx cuStreamGetFlags cuStreamGetPriority cuStreamIsCapturing cuStreamQuery
+    cuStreamSynchronize cuStreamWaitEvent cuThreadExchangeStreamCaptureMode
   no_effect: >
     cuCtxSetCacheConfig cuCtxSetSharedMemConfig cuFuncSetAttribute cuFuncSetCacheConfig
     cuFuncSetSharedMemConfig cuGraphUpload cuKernelSetAttribute cuKernelSetCacheConfig
-    cuLogsRegisterCallback cuLogsUnregisterCallback cuMemSetAccess cuProfilerSt* cuTensorMap*
-  refused: cuMulticast*
-  refusal: 801
+    cuLogsRegisterCallback cuLogsUnregisterCallback cuMemSetAccess cuMulticastAddDevice
+    cuMulticastBind* cuMulticastUnbind cuProfilerSt* cuTensorMap*
 
 cudart:
   modelled: >

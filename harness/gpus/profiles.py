@@ -81,6 +81,8 @@ class Driver(_Section):
 class Links(_Section):
     peer_access: bool
     nvlinks: Count
+    #: The step in which buffers for NVSwitch multicast are best allocated; 0 for no multicast.
+    multicast_page: Size
 
 
 class Modules(_Section):
@@ -104,6 +106,9 @@ class Graphs(_Section):
     copy_node: Size
     memset_node: Size
     other_node: Size
+    #: What a kernel node takes on top when its arguments are this large. The first KiB is free.
+    arguments_2kib: Size
+    arguments_4kib: Size
 
 
 class Nccl(_Section):

@@ -13,7 +13,7 @@ chip:
   clock_mhz: 1980
   memory_clock_mhz: 3201
   memory_bus_bits: 6016
-links: {peer_access: true, nvlinks: 18}
+links: {peer_access: true, nvlinks: 18, multicast_page: 512 MiB}
 handles: {cublas: 66 MiB}
 nccl: {communicator: 388 MiB, channels: 24}
 sources:
@@ -21,7 +21,7 @@ sources:
   memory.reserved: measured
   memory.context: measured as 526.8 MiB of the device, of which NVML books 518 to the process
   chip: measured
-  links: estimate, for the SXM board
+  links: estimate, for the SXM board behind an NVSwitch
   modules.first_kernel: measured for PyTorch's first kernel
   handles.cublas: measured for the first handle
   handles.stream: measured; 128 streams took 70 MiB

@@ -3,7 +3,7 @@ memory:
   page: 2 MiB
   pinned_limit: null
 driver: {version: "580.178.04", cuda: "13.0"}
-links: {peer_access: false, nvlinks: 0}
+links: {peer_access: false, nvlinks: 0, multicast_page: 0}
 modules: {first_kernel: 92 MiB, kernel: 64 KiB}
 handles: {cublas: 10 MiB, stream: 560 KiB}
 graphs:
@@ -13,6 +13,8 @@ graphs:
   copy_node: 2320
   memset_node: 0
   other_node: 0
+  arguments_2kib: 1050
+  arguments_4kib: 6500
 nccl: {library: 98 MiB, communicator: 32 MiB, connection: 9.19 MiB, channels: 4, peer_channels: 2}
 sources:
   memory.page: measured on an H200 (driver 580.178.04), as the step in which cudaMalloc grows

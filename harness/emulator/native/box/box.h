@@ -10,19 +10,21 @@
 #define UNUSED __attribute__((unused))
 
 /* The numbers in a box's settings file. Each is a key of DeviceProfile, with `_` for `.`. */
+// clang-format off
 #define BOX_NUMBERS(X)                                                                            \
     X(memory_total) X(memory_reserved) X(memory_page) X(memory_context) X(memory_pinned_limit)    \
     X(chip_major) X(chip_minor) X(chip_multiprocessors) X(chip_threads_per_multiprocessor)        \
     X(chip_blocks_per_multiprocessor) X(chip_shared_memory_per_multiprocessor) X(chip_l2_cache)   \
     X(chip_clock_mhz) X(chip_memory_clock_mhz) X(chip_memory_bus_bits)                            \
-    X(links_peer_access) X(links_nvlinks) X(driver_cuda)                                          \
+    X(links_peer_access) X(links_nvlinks) X(links_multicast_page) X(driver_cuda)                  \
     X(modules_first_kernel) X(modules_kernel) X(handles_cublas) X(handles_stream)                 \
     X(graphs_executable) X(graphs_kernel_node) X(graphs_copy_node) X(graphs_memset_node)          \
-    X(graphs_blas_node) X(graphs_other_node)                                                      \
+    X(graphs_blas_node) X(graphs_other_node) X(graphs_arguments_2kib) X(graphs_arguments_4kib)    \
     X(nccl_library) X(nccl_communicator) X(nccl_channels) X(nccl_peer_channels)                   \
     X(nccl_connection)                                                                            \
     X(nvml_hide_processes) X(nvml_host_pids) X(nvml_hide_process_memory) X(nvml_reverse_order)    \
     X(nvml_mig)
+// clang-format on
 
 typedef struct {
 #define X(name) int64_t name;

@@ -6,7 +6,7 @@
 #include <string.h>
 
 static void assign(Box *box, const char *key, const char *value) {
-#define X(name) \
+#define X(name)                                                                                    \
     if (!strcmp(key, #name)) box->name = strtoll(value, NULL, 10);
     BOX_NUMBERS(X)
 #undef X

@@ -27,16 +27,16 @@ Status cublasDestroy_v2(Handle *handle) {
     return SUCCESS;
 }
 
-#define SETTING(setter, getter, type, field)  \
-    Status setter(Handle *handle, type value) { \
-        if (!handle) return NOT_INITIALIZED;  \
-        handle->field = value;                \
-        return SUCCESS;                       \
-    }                                         \
-    Status getter(Handle *handle, type *value) { \
-        if (!handle) return NOT_INITIALIZED;  \
-        *value = handle->field;               \
-        return SUCCESS;                       \
+#define SETTING(setter, getter, type, field)                                                       \
+    Status setter(Handle *handle, type value) {                                                    \
+        if (!handle) return NOT_INITIALIZED;                                                       \
+        handle->field = value;                                                                     \
+        return SUCCESS;                                                                            \
+    }                                                                                              \
+    Status getter(Handle *handle, type *value) {                                                   \
+        if (!handle) return NOT_INITIALIZED;                                                       \
+        *value = handle->field;                                                                    \
+        return SUCCESS;                                                                            \
     }
 SETTING(cublasSetStream_v2, cublasGetStream_v2, CUstream, stream)
 SETTING(cublasSetMathMode, cublasGetMathMode, int, math_mode)

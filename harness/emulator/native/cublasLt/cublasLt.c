@@ -15,11 +15,11 @@ Status emu_blas_launch(CUstream stream) {
 }
 
 /* Nothing reads a descriptor, so all are the same. The arguments that describe it are ignored. */
-#define CREATE(name)            \
-    Status name(void **handle) { \
-        static char descriptor; \
-        *handle = &descriptor;  \
-        return SUCCESS;         \
+#define CREATE(name)                                                                               \
+    Status name(void **handle) {                                                                   \
+        static char descriptor;                                                                    \
+        *handle = &descriptor;                                                                     \
+        return SUCCESS;                                                                            \
     }
 CREATE(cublasLtCreate)
 CREATE(cublasLtMatmulDescCreate)

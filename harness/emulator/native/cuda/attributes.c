@@ -3,7 +3,7 @@
 
 #include "driver.h"
 
-#define IS(name, value) \
+#define IS(name, value)                                                                            \
     case CU_DEVICE_ATTRIBUTE_##name: return value
 
 /* The literals are the same on every GPU since Turing. Features that are not listed are absent. */
@@ -24,6 +24,7 @@ static int64_t attribute_of(CUdevice_attribute attribute, CUdevice device) {
         IS(MEMORY_CLOCK_RATE, box.chip_memory_clock_mhz * 1000);
         IS(GLOBAL_MEMORY_BUS_WIDTH, box.chip_memory_bus_bits);
         IS(PCI_BUS_ID, box_pci_bus(emu_gpu(device)));
+        IS(MULTICAST_SUPPORTED, box.links_multicast_page > 0);
         IS(CLUSTER_LAUNCH, box.chip_major >= 9);
         IS(TENSOR_MAP_ACCESS_SUPPORTED, box.chip_major >= 9);
         IS(MAX_THREADS_PER_BLOCK, 1024);

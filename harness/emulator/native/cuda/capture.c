@@ -39,7 +39,8 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
 }
 
 static void close_frontier(const Frontier *frontier, CUgraph graph) {
-    for (int i = 0; i < frontier->length; i++) graph->nodes[frontier->nodes[i]].has_successor = true;
+    for (int i = 0; i < frontier->length; i++)
+        graph->nodes[frontier->nodes[i]].has_successor = true;
 }
 
 CUresult capture_add_node(CUstream stream, NodeKind kind) {
@@ -147,7 +148,8 @@ CUresult cuStreamGetCaptureInfo_v3(CUstream stream, CUstreamCaptureStatus *statu
 }
 
 CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
-                                   CUgraph *graph, const CUgraphNode **dependencies, size_t *count) {
+                                   CUgraph *graph, const CUgraphNode **dependencies,
+                                   size_t *count) {
     return cuStreamGetCaptureInfo_v3(stream, status, id, graph, dependencies, NULL, count);
 }
 

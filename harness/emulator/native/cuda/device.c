@@ -79,6 +79,7 @@ static CUresult start(void) {
 CUresult cuInit(unsigned flags) {
     if (flags) return CUDA_ERROR_INVALID_VALUE;
     if (!status) return CUDA_SUCCESS;
+    image_load_decompressors(); /* before the lock, which a library that is loading may want */
     LOCKED;
     if (!started) status = start();
     started = true;

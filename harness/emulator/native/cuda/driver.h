@@ -12,7 +12,9 @@ int driver_lock(void);
 void driver_unlock(int *unused);
 #define LOCKED UNUSED __attribute__((cleanup(driver_unlock))) int locked = driver_lock()
 
-static inline int64_t round_up(int64_t size, int64_t step) { return (size + step - 1) / step * step; }
+static inline int64_t round_up(int64_t size, int64_t step) {
+    return (size + step - 1) / step * step;
+}
 static inline void *pointer(CUdeviceptr address) { return (void *)(uintptr_t)address; }
 
 /* For our own bookkeeping, where CUDA has no error to return. */
@@ -60,6 +62,7 @@ bool backlog_is_done(Backlog *backlog);
 void backlog_await(const Backlog *backlog);
 
 /* graph.c */
+#define FREE_ARGUMENTS 1024 /* bytes, which any kernel node has room for */
 typedef struct {
     uint8_t kind;
     bool has_successor;
@@ -76,6 +79,7 @@ struct CUgraph_st {
     int64_t cost;
 };
 int graph_add_node(CUgraph graph, NodeKind kind);
+void graph_add_arguments(CUgraph graph, int size);
 void graph_add_visit(CUgraph graph, const Meeting *meeting);
 
 /* capture.c */
@@ -130,7 +134,15 @@ CUresult stream_resolve(CUstream *stream);
 CUresult stream_drain(CUstream stream);
 
 /* image.c: the compiled code that a module is loaded from */
+typedef struct Signature {
+    struct Signature *next;
+    const char *kernel;
+    int argument_size;
+} Signature;
+void image_load_decompressors(void);
 int image_architecture(const void *image);
+/* The kernels that take more than FREE_ARGUMENTS. */
+Signature *image_large_signatures(const void *image);
 
 /* module.c */
 void modules_drop_device(CUdevice device);

@@ -1,5 +1,6 @@
 /* The errors that the emulator returns: the driver's name, the runtime's, and their wording,
    which callers match on. The two APIs number them alike. */
+// clang-format off
 #define ERRORS(X)                                                                                 \
     X(INVALID_VALUE, InvalidValue, "invalid argument")                                            \
     X(OUT_OF_MEMORY, MemoryAllocation, "out of memory")                                           \

@@ -28,6 +28,14 @@ int graph_add_node(CUgraph graph, NodeKind kind) {
     return (int)graph->node_count++;
 }
 
+/* Straight lines through what was measured at 1, 2 and 4 KiB. */
+void graph_add_arguments(CUgraph graph, int size) {
+    int64_t at_2kib = box.graphs_arguments_2kib, at_4kib = box.graphs_arguments_4kib;
+    if (size > 2048) graph->cost += at_2kib + (at_4kib - at_2kib) * (size - 2048) / 2048;
+    else if (size > FREE_ARGUMENTS)
+        graph->cost += at_2kib * (size - FREE_ARGUMENTS) / (2048 - FREE_ARGUMENTS);
+}
+
 void graph_add_visit(CUgraph graph, const Meeting *meeting) {
     size_t i = 0;
     while (i < graph->visit_count && graph->visits[i].meeting != meeting) i++;
@@ -56,8 +64,8 @@ CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
 
 CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType *type) {
     static const CUgraphNodeType types[] = {
-        [KERNEL_NODE] = CU_GRAPH_NODE_TYPE_KERNEL, [COPY_NODE] = CU_GRAPH_NODE_TYPE_MEMCPY,
-        [MEMSET_NODE] = CU_GRAPH_NODE_TYPE_MEMSET, [HOST_NODE] = CU_GRAPH_NODE_TYPE_HOST,
+        [KERNEL_NODE] = CU_GRAPH_NODE_TYPE_KERNEL,      [COPY_NODE] = CU_GRAPH_NODE_TYPE_MEMCPY,
+        [MEMSET_NODE] = CU_GRAPH_NODE_TYPE_MEMSET,      [HOST_NODE] = CU_GRAPH_NODE_TYPE_HOST,
         [EVENT_NODE] = CU_GRAPH_NODE_TYPE_EVENT_RECORD, [BLAS_NODE] = CU_GRAPH_NODE_TYPE_KERNEL,
     };
     *type = types[((Node *)node)->kind];

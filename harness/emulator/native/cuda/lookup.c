@@ -27,10 +27,8 @@ static const struct {
     const char *symbol;
     int since;
 } recent_forms[] = {
-    {"cuCtxGetDevice_v2", 13000},
-    {"cuCtxSynchronize_v2", 13000},
-    {"cuStreamGetCtx_v2", 12050},
-    {"cuStreamGetCaptureInfo_v3", 12030},
+    {"cuCtxGetDevice_v2", 13000},   {"cuCtxSynchronize_v2", 13000},
+    {"cuStreamGetCtx_v2", 12050},   {"cuStreamGetCaptureInfo_v3", 12030},
     {"cuGetProcAddress_v2", 12000},
 };
 
@@ -61,9 +59,15 @@ CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint
     return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
-/* A library with NVIDIA's runtime linked in, such as cuDNN, asks for these undocumented tables. */
+/* A library with NVIDIA's runtime linked in, such as cuDNN, asks for these undocumented tables, and
+   cannot work without them. NVRTC asks too, but only for the driver's compilation cache. */
 CUresult cuGetExportTable(const void **table, UNUSED const CUuuid *id) {
-    emu_report_unknown("cuGetExportTable");
+    Dl_info caller;
+    char name[256];
+    const char *library =
+        dladdr(__builtin_return_address(0), &caller) ? basename(caller.dli_fname) : "";
+    snprintf(name, sizeof name, "cuGetExportTable(%s)", library);
+    if (!strstr(library, "libnvrtc")) emu_report_unknown(name);
     *table = NULL;
     return CUDA_ERROR_NOT_SUPPORTED;
 }
@@ -71,7 +75,7 @@ CUresult cuGetExportTable(const void **table, UNUSED const CUuuid *id) {
 CUresult cuGetErrorString(CUresult error, const char **text) {
     switch (error) {
     case CUDA_SUCCESS: *text = "no error"; return CUDA_SUCCESS;
-#define X(name, runtime_name, wording) \
+#define X(name, runtime_name, wording)                                                             \
     case CUDA_ERROR_##name: *text = wording; return CUDA_SUCCESS;
         ERRORS(X)
 #undef X
@@ -82,7 +86,7 @@ CUresult cuGetErrorString(CUresult error, const char **text) {
 CUresult cuGetErrorName(CUresult error, const char **text) {
     switch (error) {
     case CUDA_SUCCESS: *text = "CUDA_SUCCESS"; return CUDA_SUCCESS;
-#define X(name, runtime_name, wording) \
+#define X(name, runtime_name, wording)                                                             \
     case CUDA_ERROR_##name: *text = "CUDA_ERROR_" #name; return CUDA_SUCCESS;
         ERRORS(X)
 #undef X

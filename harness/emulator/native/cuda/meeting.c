@@ -15,10 +15,11 @@ static bool is_over(const Meeting *meeting, unsigned count) {
 
 unsigned emu_arrive(const Meeting *meeting, unsigned times) {
     unsigned count = *meeting->own += times;
+    /* The order matters: a sleeper whose flag we clear must see the ring, even if it has not yet
+       gone to sleep, or nobody would wake it again. */
+    bool has_sleepers = atomic_exchange(&meeting->bell->sleepers, 0);
     meeting->bell->rings++;
-    /* Sleepers sign up again each time, so a rank that is far behind wakes them seldom. */
-    if (atomic_exchange(&meeting->bell->sleepers, 0))
-        syscall(SYS_futex, &meeting->bell->rings, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    if (has_sleepers) syscall(SYS_futex, &meeting->bell->rings, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
     return count;
 }
 

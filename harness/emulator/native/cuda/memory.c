@@ -138,7 +138,8 @@ CUresult cuMemFreeAsync(CUdeviceptr address, UNUSED CUstream stream) {
 
 CUresult charge_pinned(int64_t change) {
     int64_t limit = box.memory_pinned_limit ? box.memory_pinned_limit : INT64_MAX;
-    return ledger_charge(HOST, ALLOCATIONS, change, limit) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    return ledger_charge(HOST, ALLOCATIONS, change, limit) ? CUDA_SUCCESS
+                                                           : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 static CUresult pin(void *start, size_t size, RangeKind kind) {

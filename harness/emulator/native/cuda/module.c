@@ -11,6 +11,8 @@ typedef struct Kernel {
 
 struct CUmod_st {
     const void *image; /* NULL unless the runtime registered it: a caller may free its own */
+    bool is_read;
+    Signature *signatures;
     int64_t charged[MAX_GPUS];
 };
 
@@ -55,6 +57,23 @@ void modules_drop_device(CUdevice device) {
         }
 }
 
+static CUmodule copy_module(const void *image) {
+    CUmodule module = NEW(struct CUmod_st);
+    module->signatures = image ? image_large_signatures(image) : NULL;
+    module->is_read = true;
+    return module;
+}
+
+/* Only graphs need to know, so only modules that are captured get decompressed. */
+static int argument_size(const Kernel *kernel) {
+    CUmodule module = kernel->module;
+    if (!module->is_read) module->signatures = image_large_signatures(module->image);
+    module->is_read = true;
+    for (const Signature *signature = module->signatures; signature; signature = signature->next)
+        if (!strcmp(signature->kernel, kernel->name)) return signature->argument_size;
+    return 0;
+}
+
 static CUresult load(const void *handle, Kernel **loaded) {
     LOCKED;
     CUdevice device;
@@ -62,17 +81,18 @@ static CUresult load(const void *handle, Kernel **loaded) {
     Kernel *kernel = *loaded = find(handle);
     if (!kernel) return CUDA_ERROR_INVALID_HANDLE;
     if (kernel->loaded_on >> device & 1) return CUDA_SUCCESS;
-    TRY(emu_charge(device, MODULES, box.modules_kernel + (warm[device] ? 0 : box.modules_first_kernel)));
+    TRY(emu_charge(device, MODULES,
+                   box.modules_kernel + (warm[device] ? 0 : box.modules_first_kernel)));
     warm[device] = true;
     kernel->module->charged[device] += box.modules_kernel;
     kernel->loaded_on |= 1u << device;
     return CUDA_SUCCESS;
 }
 
-CUresult cuModuleLoadData(CUmodule *module, UNUSED const void *image) {
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     CUdevice device;
     TRY(active_device(&device));
-    *module = emu_register_module(NULL);
+    *module = copy_module(image);
     return CUDA_SUCCESS;
 }
 
@@ -107,12 +127,13 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 }
 
 /* A library is a module that belongs to no context, and its kernels serve as functions. */
-CUresult cuLibraryLoadData(CUlibrary *library, UNUSED const void *image,
-                           UNUSED CUjit_option *jit_options, UNUSED void **jit_values,
-                           UNUSED unsigned jit_count, UNUSED CUlibraryOption *options,
-                           UNUSED void **values, UNUSED unsigned count) {
-    *library = (CUlibrary)emu_register_module(NULL);
-    return check_initialised();
+CUresult cuLibraryLoadData(CUlibrary *library, const void *image, UNUSED CUjit_option *jit_options,
+                           UNUSED void **jit_values, UNUSED unsigned jit_count,
+                           UNUSED CUlibraryOption *options, UNUSED void **values,
+                           UNUSED unsigned count) {
+    TRY(check_initialised());
+    *library = (CUlibrary)copy_module(image);
+    return CUDA_SUCCESS;
 }
 
 CUresult cuLibraryUnload(CUlibrary library) { return cuModuleUnload((CUmodule)library); }
@@ -143,7 +164,9 @@ CUresult cuFuncGetAttribute(int *value, CUfunction_attribute attribute, CUfuncti
     case CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: *value = 48 << 10; break;
     /* CUB picks its tuning by this, and fails unless it is one that the wheel was built for. */
     case CU_FUNC_ATTRIBUTE_PTX_VERSION:
-    case CU_FUNC_ATTRIBUTE_BINARY_VERSION: *value = image_architecture(kernel->module->image); break;
+    case CU_FUNC_ATTRIBUTE_BINARY_VERSION:
+        *value = image_architecture(kernel->module->image);
+        break;
     default: *value = 0;
     }
     return CUDA_SUCCESS;
@@ -180,14 +203,19 @@ CUresult cuOccupancyMaxActiveClusters(int *clusters, UNUSED CUfunction function,
 }
 
 CUresult emu_launch(const void *handle, CUstream stream) {
+    LOCKED;
     Kernel *kernel;
     TRY(load(handle, &kernel));
-    return emu_enqueue(stream, KERNEL_NODE, NULL);
+    TRY(stream_resolve(&stream));
+    TRY(emu_enqueue(stream, KERNEL_NODE, NULL));
+    if (stream->capture) graph_add_arguments(stream->capture->graph, argument_size(kernel));
+    return CUDA_SUCCESS;
 }
 
-#define SHAPE                                                                                   \
-    UNUSED unsigned grid_x, UNUSED unsigned grid_y, UNUSED unsigned grid_z, UNUSED unsigned block_x, \
-        UNUSED unsigned block_y, UNUSED unsigned block_z, UNUSED unsigned shared_memory
+#define SHAPE                                                                                      \
+    UNUSED unsigned grid_x, UNUSED unsigned grid_y, UNUSED unsigned grid_z,                        \
+        UNUSED unsigned block_x, UNUSED unsigned block_y, UNUSED unsigned block_z,                 \
+        UNUSED unsigned shared_memory
 
 CUresult cuLaunchKernel(CUfunction function, SHAPE, CUstream stream, UNUSED void **arguments,
                         UNUSED void **extra) {

@@ -7,10 +7,10 @@
 #include "../box/box.h"
 
 /* Returns from the caller if `call` fails. */
-#define TRY(call)                    \
-    do {                             \
-        CUresult failure = (call);   \
-        if (failure) return failure; \
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        CUresult failure = (call);                                                                 \
+        if (failure) return failure;                                                               \
     } while (0)
 
 /* Valid once cuInit has succeeded. */

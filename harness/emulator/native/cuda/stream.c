@@ -162,7 +162,8 @@ CUresult cuEventRecordWithFlags(CUevent event, CUstream stream, unsigned flags) 
     struct timespec now;
     if (!event) return CUDA_ERROR_INVALID_HANDLE;
     TRY(use(&stream));
-    if (stream->capture && flags & CU_EVENT_RECORD_EXTERNAL) TRY(capture_add_node(stream, EVENT_NODE));
+    if (stream->capture && flags & CU_EVENT_RECORD_EXTERNAL)
+        TRY(capture_add_node(stream, EVENT_NODE));
     clock_gettime(CLOCK_MONOTONIC, &now);
     event->recorded_ms = now.tv_sec * 1e3 + now.tv_nsec / 1e6;
     event->backlog = stream->backlog;
@@ -179,7 +180,8 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
     LOCKED;
     if (!event) return CUDA_ERROR_INVALID_HANDLE;
     TRY(use(&stream));
-    if (stream->capture && flags & CU_EVENT_WAIT_EXTERNAL) return capture_add_node(stream, EVENT_NODE);
+    if (stream->capture && flags & CU_EVENT_WAIT_EXTERNAL)
+        return capture_add_node(stream, EVENT_NODE);
     Capture *capture = capture_by_id(event->capture_id);
     if (capture && stream == default_streams[stream->device])
         return capture_invalidate(capture, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT);
@@ -213,7 +215,8 @@ CUresult cuEventSynchronize(CUevent event) {
 
 #undef cuEventElapsedTime
 CUresult cuEventElapsedTime_v2(float *milliseconds, CUevent start, CUevent end) {
-    if (!start || !end || !start->recorded_ms || !end->recorded_ms) return CUDA_ERROR_INVALID_HANDLE;
+    if (!start || !end || !start->recorded_ms || !end->recorded_ms)
+        return CUDA_ERROR_INVALID_HANDLE;
     if ((start->flags | end->flags) & CU_EVENT_DISABLE_TIMING) return CUDA_ERROR_INVALID_HANDLE;
     /* Autotuners repeat a kernel until a time budget is spent. A slow clock keeps them short. */
     *milliseconds = (float)(end->recorded_ms - start->recorded_ms) + 10;

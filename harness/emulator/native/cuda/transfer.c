@@ -39,7 +39,8 @@ CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstre
     return cuMemcpyAsync(to, from, size, stream);
 }
 
-static CUresult fill(CUdeviceptr to, const void *item, size_t width, size_t count, CUstream stream) {
+static CUresult fill(CUdeviceptr to, const void *item, size_t width, size_t count,
+                     CUstream stream) {
     bool captured;
     if (!count) return CUDA_SUCCESS;
     if (!to) return CUDA_ERROR_INVALID_VALUE;
@@ -88,7 +89,9 @@ static CUresult answer(void *out, CUpointer_attribute attribute, CUdeviceptr add
         *(unsigned *)out = !known ? 0 : on_host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
         break;
     case CU_POINTER_ATTRIBUTE_DEVICE_POINTER: *(CUdeviceptr *)out = known ? address : 0; break;
-    case CU_POINTER_ATTRIBUTE_HOST_POINTER: *(void **)out = on_host ? pointer(address) : NULL; break;
+    case CU_POINTER_ATTRIBUTE_HOST_POINTER:
+        *(void **)out = on_host ? pointer(address) : NULL;
+        break;
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)out = known ? range.device : -2; break;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: *(CUdeviceptr *)out = range.start; break;
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE: *(size_t *)out = range.size; break;

@@ -10,7 +10,7 @@ typedef struct {
     CUmemAllocationProp properties;
     size_t size;
     int references;
-    bool imported;
+    bool is_view; /* of memory that is paid for elsewhere */
 } Block;
 
 typedef struct {
@@ -53,7 +53,7 @@ static CUresult check_size(size_t size) {
 }
 
 static CUresult charge(const Block *block, int64_t change) {
-    if (block->imported) return CUDA_SUCCESS;
+    if (block->is_view) return CUDA_SUCCESS;
     if (is_on_device(block)) return emu_charge(block->properties.location.id, ALLOCATIONS, change);
     return charge_pinned(change);
 }
@@ -98,7 +98,8 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
     TRY(check_size(size));
     if (size > INT64_MAX / 2) return CUDA_ERROR_OUT_OF_MEMORY;
     /* Fabric handles need an IMEX daemon; callers try them and fall back to descriptors. */
-    if (properties->requestedHandleTypes & CU_MEM_HANDLE_TYPE_FABRIC) return CUDA_ERROR_NOT_PERMITTED;
+    if (properties->requestedHandleTypes & CU_MEM_HANDLE_TYPE_FABRIC)
+        return CUDA_ERROR_NOT_PERMITTED;
     return hand_out(handle, (Block){*properties, size, 1, false});
 }
 
@@ -153,6 +154,24 @@ CUresult cuMemGetAllocationPropertiesFromHandle(CUmemAllocationProp *properties,
                                                 CUmemGenericAllocationHandle handle) {
     *properties = ((Block *)pointer(handle))->properties;
     return CUDA_SUCCESS;
+}
+
+/* Callers round their buffers up to the recommended size, which is why it matters. */
+CUresult cuMulticastGetGranularity(size_t *size, UNUSED const CUmulticastObjectProp *properties,
+                                   CUmulticastGranularity_flags option) {
+    TRY(check_initialised());
+    if (!box.links_multicast_page) return CUDA_ERROR_NOT_SUPPORTED;
+    *size = option == CU_MULTICAST_GRANULARITY_MINIMUM ? box.memory_page : box.links_multicast_page;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMulticastCreate(CUmemGenericAllocationHandle *handle,
+                           const CUmulticastObjectProp *properties) {
+    Block block = {.size = properties->size, .references = 1, .is_view = true};
+    TRY(active_device(&block.properties.location.id));
+    if (!box.links_multicast_page) return CUDA_ERROR_NOT_SUPPORTED;
+    block.properties.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+    return hand_out(handle, block);
 }
 
 /* The descriptor is a real one, since callers pass it over a socket. It holds the Block. */

@@ -25,7 +25,7 @@ const char *cudaGetErrorString(cudaError_t error) {
 const char *cudaGetErrorName(cudaError_t error) {
     switch (error) {
     case cudaSuccess: return "cudaSuccess";
-#define X(driver_name, name, wording) \
+#define X(driver_name, name, wording)                                                              \
     case cudaError##name: return "cudaError" #name;
         ERRORS(X)
 #undef X
@@ -93,7 +93,8 @@ cudaError_t cudaDeviceCanAccessPeer(int *can, int device, int peer) {
 
 cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
     CUcontext context;
-    return IN_CONTEXT(cuDevicePrimaryCtxRetain(&context, peer) ?: cuCtxEnablePeerAccess(context, flags));
+    return IN_CONTEXT(cuDevicePrimaryCtxRetain(&context, peer)
+                          ?: cuCtxEnablePeerAccess(context, flags));
 }
 
 static CUresult describe(struct cudaDeviceProp *properties, int device) {
@@ -102,8 +103,8 @@ static CUresult describe(struct cudaDeviceProp *properties, int device) {
     TRY(cuDeviceGetUuid(&properties->uuid, device));
     TRY(cuDeviceTotalMem(&properties->totalGlobalMem, device));
     int value;
-#define SET(field, attribute)                                                  \
-    TRY(cuDeviceGetAttribute(&value, CU_DEVICE_ATTRIBUTE_##attribute, device)); \
+#define SET(field, attribute)                                                                      \
+    TRY(cuDeviceGetAttribute(&value, CU_DEVICE_ATTRIBUTE_##attribute, device));                    \
     properties->field = value
     SET(major, COMPUTE_CAPABILITY_MAJOR);
     SET(minor, COMPUTE_CAPABILITY_MINOR);

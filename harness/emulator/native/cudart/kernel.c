@@ -11,7 +11,8 @@ static _Thread_local size_t depth;
 void **__cudaRegisterFatBinary(void *image) { return (void **)emu_register_module(image); }
 
 /* Further arguments follow, which only matter to a kernel that runs. */
-void __cudaRegisterFunction(void **module, const char *stub, UNUSED char *symbol, const char *name) {
+void __cudaRegisterFunction(void **module, const char *stub, UNUSED char *symbol,
+                            const char *name) {
     emu_register_kernel((CUmodule)module, stub, name);
 }
 
@@ -50,10 +51,10 @@ cudaError_t cudaGetFuncBySymbol(cudaFunction_t *function, const void *stub) {
     return IN_CONTEXT(cuKernelGetFunction(function, (CUkernel)stub));
 }
 
-#define LAUNCH(name)                                                                           \
-    cudaError_t name(const void *kernel, UNUSED dim3 grid, UNUSED dim3 block,                  \
-                     UNUSED void **arguments, UNUSED size_t shared_memory, cudaStream_t stream) { \
-        return IN_CONTEXT(emu_launch(kernel, stream));                                         \
+#define LAUNCH(name)                                                                               \
+    cudaError_t name(const void *kernel, UNUSED dim3 grid, UNUSED dim3 block,                      \
+                     UNUSED void **arguments, UNUSED size_t shared_memory, cudaStream_t stream) {  \
+        return IN_CONTEXT(emu_launch(kernel, stream));                                             \
     }
 LAUNCH(cudaLaunchKernel)
 LAUNCH(cudaLaunchCooperativeKernel)
@@ -65,9 +66,9 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *ke
 }
 
 static CUresult describe(struct cudaFuncAttributes *out, CUfunction kernel) {
-    /* Only the fields that every CUDA 12 has: the caller's struct may be shorter than ours. */
-    memset(out, 0, offsetof(struct cudaFuncAttributes, reserved));
-    TRY(cuFuncGetAttribute(&out->maxThreadsPerBlock, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernel));
+    memset(out, 0, sizeof *out);
+    TRY(cuFuncGetAttribute(&out->maxThreadsPerBlock, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
+                           kernel));
     TRY(cuFuncGetAttribute(&out->numRegs, CU_FUNC_ATTRIBUTE_NUM_REGS, kernel));
     TRY(cuFuncGetAttribute(&out->ptxVersion, CU_FUNC_ATTRIBUTE_PTX_VERSION, kernel));
     TRY(cuFuncGetAttribute(&out->binaryVersion, CU_FUNC_ATTRIBUTE_BINARY_VERSION, kernel));
@@ -86,7 +87,8 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, const voi
 }
 
 cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *blocks, const void *kernel,
-                                                                   int threads, size_t shared_memory,
+                                                                   int threads,
+                                                                   size_t shared_memory,
                                                                    UNUSED unsigned flags) {
     return cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, kernel, threads, shared_memory);
 }

@@ -13,5 +13,5 @@ cudaError_t finish(CUresult result);
 #define IN_CONTEXT(call) finish(emu_use_context() ?: (call))
 #define INITIALISED(call) finish(cuInit(0) ?: (call))
 /* A stream brings its own context, unless it is one of the default streams. */
-#define ON_STREAM(stream, call) \
+#define ON_STREAM(stream, call)                                                                    \
     ((uintptr_t)(stream) > (uintptr_t)cudaStreamPerThread ? finish(call) : IN_CONTEXT(call))

@@ -15,7 +15,9 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) {
 
 cudaError_t cudaStreamCreate(cudaStream_t *stream) { return IN_CONTEXT(cuStreamCreate(stream, 0)); }
 cudaError_t cudaStreamDestroy(cudaStream_t stream) { return finish(cuStreamDestroy(stream)); }
-cudaError_t cudaStreamQuery(cudaStream_t stream) { return ON_STREAM(stream, cuStreamQuery(stream)); }
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+    return ON_STREAM(stream, cuStreamQuery(stream));
+}
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     return ON_STREAM(stream, cuStreamSynchronize(stream));

@@ -22,8 +22,9 @@ static Result collective(Communicator *communicator, CUstream stream, void *to, 
                          size_t size, int copies) {
     bool captured = false;
     if (communicator->aborted) return fail(INVALID_ARGUMENT, "The communicator is destroyed");
-    Result result = connect_once(communicator, &communicator->ring_connected, emu_box()->nccl_channels)
-                        ?: from_cuda(emu_enqueue_meeting(stream, &communicator->collective, &captured));
+    Result result =
+        connect_once(communicator, &communicator->ring_connected, emu_box()->nccl_channels)
+            ?: from_cuda(emu_enqueue_meeting(stream, &communicator->collective, &captured));
     if (result || captured || !to || !from || size * copies > COPY_LIMIT) return result;
     for (int i = 0; i < copies; i++)
         if ((char *)to + i * size != from) memmove((char *)to + i * size, from, size);
@@ -37,12 +38,14 @@ Result ncclAllReduce(const void *from, void *to, size_t count, int type, UNUSED 
 
 Result ncclReduce(const void *from, void *to, size_t count, int type, UNUSED int operation,
                   int root, Communicator *communicator, CUstream stream) {
-    return collective(communicator, stream, to, from, size_of(count, type), root == communicator->rank);
+    return collective(communicator, stream, to, from, size_of(count, type),
+                      root == communicator->rank);
 }
 
 Result ncclBroadcast(const void *from, void *to, size_t count, int type, int root,
                      Communicator *communicator, CUstream stream) {
-    return collective(communicator, stream, to, from, size_of(count, type), root == communicator->rank);
+    return collective(communicator, stream, to, from, size_of(count, type),
+                      root == communicator->rank);
 }
 
 Result ncclBcast(void *buffer, size_t count, int type, int root, Communicator *communicator,
@@ -71,7 +74,8 @@ Result ncclScatter(const void *from, void *to, size_t count, int type, int root,
 Result ncclReduceScatter(const void *from, void *to, size_t count, int type, UNUSED int operation,
                          Communicator *communicator, CUstream stream) {
     size_t size = size_of(count, type);
-    return collective(communicator, stream, to, (const char *)from + communicator->rank * size, size, 1);
+    return collective(communicator, stream, to, (const char *)from + communicator->rank * size,
+                      size, 1);
 }
 
 static Result connect_peer(Communicator *communicator, bool *connected, int peer) {

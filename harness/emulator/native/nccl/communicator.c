@@ -139,7 +139,8 @@ Result ncclGroupEnd(void) {
 
 Result ncclCommInitRank(Communicator **out, int size, UniqueId id, int rank) {
     CUdevice device = 0;
-    return from_cuda(emu_use_context() ?: cuCtxGetDevice(&device)) ?: join(out, size, id, rank, device);
+    return from_cuda(emu_use_context() ?: cuCtxGetDevice(&device))
+               ?: join(out, size, id, rank, device);
 }
 
 Result ncclCommInitRankConfig(Communicator **out, int size, UniqueId id, int rank,
@@ -195,11 +196,11 @@ Result ncclCommDestroy(Communicator *communicator) {
 
 Result ncclCommAbort(Communicator *communicator) { return ncclCommDestroy(communicator); }
 
-#define GETTER(name, value)                                    \
-    Result name(const Communicator *communicator, int *out) {  \
-        if (!communicator) return INVALID_ARGUMENT;            \
-        *out = value;                                          \
-        return SUCCESS;                                        \
+#define GETTER(name, value)                                                                        \
+    Result name(const Communicator *communicator, int *out) {                                      \
+        if (!communicator) return INVALID_ARGUMENT;                                                \
+        *out = value;                                                                              \
+        return SUCCESS;                                                                            \
     }
 GETTER(ncclCommCount, communicator->size)
 GETTER(ncclCommUserRank, communicator->rank)

@@ -5,7 +5,14 @@
 
 #define MAX_RANKS MAX_GPUS
 
-typedef enum { SUCCESS, CUDA_ERROR, SYSTEM_ERROR, INTERNAL_ERROR, INVALID_ARGUMENT, INVALID_USAGE } Result;
+typedef enum {
+    SUCCESS,
+    CUDA_ERROR,
+    SYSTEM_ERROR,
+    INTERNAL_ERROR,
+    INVALID_ARGUMENT,
+    INVALID_USAGE
+} Result;
 
 typedef struct {
     uint64_t words[16];

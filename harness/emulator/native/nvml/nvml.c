@@ -50,10 +50,10 @@ static int gpus[MAX_GPUS];
 static bool attached;
 static int users;
 
-#define NEED_INIT \
+#define NEED_INIT                                                                                  \
     if (!users) return UNINITIALIZED
-#define NEED(device) \
-    NEED_INIT;       \
+#define NEED(device)                                                                               \
+    NEED_INIT;                                                                                     \
     if (device < gpus || device >= gpus + box.gpus) return INVALID_ARGUMENT
 
 /* Binds this copy of the library to a box. Workloads leave it to nvmlInit and the environment. */
@@ -153,11 +153,11 @@ Result nvmlDeviceGetHandleByPciBusId_v2(const char *id, Device *device) {
     return NOT_FOUND;
 }
 
-#define NUMBER(name, value)                    \
-    Result name(Device device, unsigned *out) { \
-        NEED(device);                          \
-        *out = value;                          \
-        return SUCCESS;                        \
+#define NUMBER(name, value)                                                                        \
+    Result name(Device device, unsigned *out) {                                                    \
+        NEED(device);                                                                              \
+        *out = value;                                                                              \
+        return SUCCESS;                                                                            \
     }
 NUMBER(nvmlDeviceGetIndex, renumber(*device))
 NUMBER(nvmlDeviceGetMinorNumber, *device)

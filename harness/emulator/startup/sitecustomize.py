@@ -1,0 +1,81 @@
+"""Stands in for the two things on vLLM's way that a preloaded library cannot reach.
+
+Python runs this at start-up in each emulated process, where the harness is not installed. It does
+nothing until one of the modules in `_PATCHES` is imported.
+"""
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+
+TYPE_CHECKING = False  # importing `typing` would slow every interpreter's start
+if TYPE_CHECKING:
+    from typing import Any
+
+#: FlashInfer's fused all-reduce. Its kernels return nothing, so an empty one can stand in.
+_KERNEL_MODULES = ("trtllm_comm", "trtllm_mnnvl_comm")
+
+
+def _patch_cuda_python(runtime: Any) -> None:
+    """cuda-python has NVIDIA's runtime linked in, which cannot start on the emulated driver."""
+    import ctypes
+
+    def set_device(device: int) -> tuple[Any]:
+        return (runtime.cudaError_t(ctypes.CDLL(None).cudaSetDevice(int(device))),)
+
+    runtime.cudaSetDevice = set_device
+
+
+class _EmptyKernels:
+    def __getattr__(self, name: str) -> Any:
+        return lambda *arguments: sys.modules["torch"].cuda._sleep(0)
+
+
+def _patch_flashinfer(jit: Any) -> None:
+    """FlashInfer compiles with nvcc. If that fails, vLLM goes on without its 1.5 GiB workspace."""
+    original = getattr(getattr(jit, "JitSpec", None), "build_and_load", None)
+    if original is None:
+        return
+
+    def build_and_load(spec: Any, *arguments: Any, **options: Any) -> Any:
+        if spec.name in _KERNEL_MODULES:
+            return _EmptyKernels()
+        return original(spec, *arguments, **options)
+
+    jit.JitSpec.build_and_load = build_and_load
+
+
+_PATCHES = {"cuda.bindings.runtime": _patch_cuda_python, "flashinfer.jit.core": _patch_flashinfer}
+
+
+class _Finder:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name not in _PATCHES:
+            return None
+        spec: Any = importlib.machinery.PathFinder.find_spec(name, path, target)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_and_patch(module: Any) -> None:
+                execute(module)
+                _PATCHES[name](module)
+
+            spec.loader.exec_module = execute_and_patch
+        return spec
+
+
+def _run_next_hook() -> None:
+    here = os.path.dirname(__file__)
+    later = sys.path[sys.path.index(here) + 1 :] if here in sys.path else []
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize", later)
+    if spec and spec.loader:
+        sys.modules["sitecustomize"] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+
+
+if __name__ == "sitecustomize":
+    sys.meta_path.insert(0, _Finder())
+    _run_next_hook()
