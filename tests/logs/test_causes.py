@@ -48,6 +48,7 @@ def test_the_fatal_oom_after_a_survived_one(survived):
         prefixed("[rank0]: ", PEER) + SUMMARY,
         "\nDuring handling of the above exception, another exception occurred:\n\n" + CRASH,
         "Connection refused, retrying in 5 s\n",
+        "Served: 4 requests, 64 tokens\n",
         "WARNING Skipping the upload\n",
         "Upload completed successfully\nredis-1 exited with code 0\n",
         "Exception ignored in: <function Engine.__del__>\n" + CRASH,
@@ -69,6 +70,11 @@ def test_a_bare_error_is_not_part_of_the_chatter_above(lengths):
     chatter = "".join(f"INFO 01-02 03:04:05 [a.py:1] loaded {'x' * n}\n" for n in lengths)
     failure = explain_text(f"{chatter}CUDA error: out of memory\n{chatter}")
     assert (failure.kind, failure.message) == ("driver_oom", "CUDA error: out of memory")
+
+
+def test_advice_is_no_error_at_all():
+    failure = explain_text("Tip: if you see 'CUDA error: out of memory', lower the batch size.")
+    assert (failure.kind, failure.message, failure.doubt) == ("not_memory", "", None)
 
 
 def test_interleaved_ranks_keep_their_own_frames():

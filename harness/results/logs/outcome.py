@@ -34,7 +34,7 @@ _CLEAN_END = re.compile(
     r":?0(?![\dx])|exitstatus:?0(?![\dx])"
     r"|(?:training|job|run|benchmark|evaluation|generation|inference|tests?)(?:is)?"
     r"(?:completed?|finished|succeeded)(?!d?with)(?!d?:?(?:un|fail))"
-    r"|alltestspassed|served:\d+requests"
+    r"|alltestspassed"
 )
 _FAILED_TEST = re.compile(r"failed(?:[\w/.-]{1,200}\.py::|\[\d+%\]|,\d+passed|in[\d.]+s=)")
 _AT_WORK = re.compile(
@@ -51,8 +51,8 @@ _SECONDARY = re.compile(
 )
 _OTHER_ERROR = re.compile(
     r"^\s*(?:error|fatal|fatal error|panic|what\(\)):|Segmentation fault|Fatal Python error"
-    r"|\(core dumped\)|DUE TO TIME LIMIT"
-    r"|command not found|CUDA error|NCCL error|: error: |out of resource:",
+    r"|\(core dumped\)|DUE TO TIME LIMIT|command not found|: error: |out of resource:"
+    r"|(?<!['\"`])(?:CUDA|NCCL) error(?!s)",
     re.I,
 )
 _RECOVERY_LINES = 4
@@ -140,9 +140,8 @@ def errors(transcript: Transcript) -> Iterator[tuple[Statement, bool]]:
     """Errors of any kind, each with whether it is more than a line logged at the ERROR level."""
     raised = set(transcript.exceptions)
     for row, line in enumerate(transcript.lines):
-        fatal = row in raised or (
-            bool(_OTHER_ERROR.search(line.text)) and not line.text.startswith("    ")
-        )
+        aside = line.text.startswith("    ") or re.search("INFO|DEBUG", line.prefix)
+        fatal = row in raised or (not aside and bool(_OTHER_ERROR.search(line.text)))
         logged = re.search("ERROR|FATAL|CRITICAL", line.prefix) and line.text[:1].isalpha()
         if (fatal or logged) and (
             "ERROR" in line.prefix or not re.search(r"WARN|\bW\d", line.prefix)

@@ -15,16 +15,19 @@ _REACH = 1000
 # These patterns see text in lower case and without white space.
 _CODE = re.compile(
     r"^[>+$\d❱│|]*(?:raise[\w.]+\(|raise[\w.]*$|assert(?!ion)|(?:el)?if(?:not)?[\"'(]|except(?!ion)"
-    r"|with[\w.]+\(|return(?!code|ed)|class[\w.]*\(?[\w.]*$|deftest|#(?!#)|//|f?[\"'`]$|f[\"']|@pytest)"
+    r"|with[\w.]+\(|return(?!code|ed)|class[\w.]*\(?[\w.]*$|deftest"
+    r"|#(?!#)|//|f?[\"'`]$|f[\"']|@pytest)"
     r"|pytest\.raises|side_effect|match=|isinstance\(|(?:print|log\w*\.\w+)\(f?[\"']"
     r"|^[\w.]+=[\w.]*[(\[]?f?[\"'](?<!(?:.msg|.err|rror|time|evel)=[\"'])(?<!^msg=[\"'])"
     r"|grep.{0,30}[\"'|]|^[+$]*echo|::test\w*\[?[^\]]*$(?<!-)(?<!error:)|prompt[\"']?[:=][\"']"
 )
 _TEST_NAME = re.compile(r"test_\w*$|test\w*\[[^\]]*$")
 _ADVICE_BEFORE = re.compile(
-    r"(?:if(?:you|it|there|the|an?|this|we)|if$|incase|toavoid|avoids?|prevent|(?:may|might|can|could|will)"
+    r"(?:if(?:you|it|there|the|an?|this|we)|if$|incase|avoid|prevent"
+    r"|(?:may|might|can|could|will)"
     r"(?:also)?(?:cause|lead|result|see|get|hit|run|trigger|fail|raise|occur)|riskof|whenyou|shouldyou"
-    r"|tip:|hint:|troubleshoot|checkingfor|watchingfor|lookingfor|howto|knownissue|fix(?:es|ed)?:?)"
+    r"|tip:|hint:|troubleshoot|checkingfor|watchingfor|lookingfor|howto|knownissue"
+    r"|(?<!pre|suf)fix(?:es|ed)?:?)"
     r"(?:[^.!?:]|\.(?=\w*error)){0,60}$|(?:no|not|without|never)(?:an?y?)?[\"']?(?:cuda)?$"
 )
 _ADVICE_AFTER = re.compile(

@@ -102,15 +102,11 @@ class Transcript:
             last += 1
         pieces = self.lines[first : last + 1]
         glue = "" if self._cut_at_column(first, last) else " "
-        # The wrap may have fallen inside the prefix.
-        more, text = split_prefix(glue.join(piece.text for piece in pieces))
-        head = pieces[0].prefix
-        if head and len(pieces) > 1:
-            head, (more, text) = (
-                "",
-                split_prefix(f"{head} {more} {text}" if more else f"{head} {text}"),
-            )
-        return Statement(first, last, head + more, text)
+        prefix, text = pieces[0].prefix, glue.join(piece.text for piece in pieces)
+        if len(pieces) > 1:
+            # The wrap may have fallen inside the prefix.
+            prefix, text = split_prefix(f"{prefix} {text}" if prefix else text)
+        return Statement(first, last, prefix, text)
 
     def _continues(self, row: int) -> bool:
         """Whether this row is a further piece of the one before."""
