@@ -50,8 +50,8 @@ def libraries(wheels: Wheels) -> Path:
     """The folder that holds PRELOAD and the libraries for these wheels."""
     files = (wheels.cudart, wheels.cublas, wheels.cublas_lt, wheels.nccl)
     # By content, not by path: environments on the same wheels share one build.
-    identity = [wheels.nccl_version, *(file.stat().st_size for file in files)]
-    identity.append((wheels.headers / "cuda.h").stat().st_size)
+    sizes = [file.stat().st_size for file in (*files, wheels.headers / "cuda.h")]
+    identity = (sizes, wheels.nccl_version, wheels.vendored_cudarts)
     return _cached(f"cuda{wheels.cuda_major}", identity, lambda out: _build_all(wheels, out))
 
 
@@ -108,7 +108,12 @@ def _build_all(wheels: Wheels, out: Path) -> None:
     flags += [f"-DCUBLAS_VERSION={wheels.cublas_version}", f"-DNCCL_VERSION={wheels.nccl_version}"]
     _build(parts, flags, out)
     (out / "libcuda.so").symlink_to("libcuda.so.1")  # for Triton's launchers to link against
-    _link(out, PRELOAD, PRELOAD, [part.file for part in parts])
+    # Whoever looks for the runtime among the mapped files would find a wheel's own copy. An empty
+    # library under the copy's soname keeps it out, and its users bind to ours.
+    (out / "version").write_text(f"{wheels.cudart.name} {{ local: *; }};")
+    for soname in wheels.vendored_cudarts:
+        _link(out, soname, soname, [wheels.cudart.name, "-Wl,--version-script=version"])
+    _link(out, PRELOAD, PRELOAD, [*(part.file for part in parts), *wheels.vendored_cudarts])
 
 
 def _build(parts: Sequence[_Library], flags: Sequence[str], out: Path) -> None:

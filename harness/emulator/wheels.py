@@ -28,6 +28,8 @@ class Wheels:
     cublas: Path
     cublas_lt: Path
     nccl: Path
+    #: The sonames of copies of the runtime that other wheels, such as torchvision, bring along.
+    vendored_cudarts: tuple[str, ...]
 
     @property
     def cublas_version(self) -> int:
@@ -71,6 +73,7 @@ def find_wheels(python: str, environment: Mapping[str, str]) -> Wheels:
     crt = find("triton/backends/nvidia/include/crt", f"nvidia/cu{major}/include/crt")
     if not crt:
         raise BadInput(f"{python} lacks headers that emulation needs: `pip install triton` there")
+    copies = (path for folder in folders for path in folder.glob(f"*.libs/libcudart?*.so.{major}*"))
     return Wheels(
         cuda_major=major,
         headers=cudart.parent.with_name("include"),
@@ -79,6 +82,7 @@ def find_wheels(python: str, environment: Mapping[str, str]) -> Wheels:
         cublas=need("cublas", f"lib/libcublas.so.{major}"),
         cublas_lt=need("cublas", f"lib/libcublasLt.so.{major}"),
         nccl=need("nccl", "lib/libnccl.so.2"),
+        vendored_cudarts=tuple(sorted({path.name for path in copies})),
     )
 
 

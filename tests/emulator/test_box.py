@@ -12,6 +12,7 @@ import yaml
 
 from harness.emulator import EmulatedBox, parse_box
 from harness.emulator.calls import TABLE
+from harness.emulator.wheels import find_wheels
 from harness.errors import BadInput, MachineFault
 
 
@@ -60,6 +61,17 @@ def test_threads_share_a_cold_build_in_a_folder_with_spaces(box, start, tmp_path
         first, second = pool.map(box.environment, [sys.executable] * 2, [os.environ] * 2)
     assert first == second
     assert start(box).cudaGetDeviceCount(...) == 2
+
+
+def test_a_wheels_own_copy_of_the_runtime_is_replaced_too(box, tmp_path):
+    soname = f"libcudart.e8e8b82a.so.{find_wheels(sys.executable, os.environ).cuda_major}"
+    (tmp_path / "vision.libs").mkdir()
+    (tmp_path / "vision.libs" / soname).touch()
+    base = {**os.environ, "PYTHONPATH": str(tmp_path), "CUDA_VISIBLE_DEVICES": "0,1"}
+    code = f"import ctypes; ctypes.CDLL({soname!r}).cudaSetDevice(1)"
+    environment = base | box.environment(sys.executable, base)
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    assert [account.gpu for account in box.ledger().accounts()] == [1]
 
 
 def test_the_table_of_calls_lists_what_is_modelled(box):

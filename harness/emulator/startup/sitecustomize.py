@@ -1,4 +1,4 @@
-"""Stands in for the two things on vLLM's way that a preloaded library cannot reach.
+"""Stands in for the few things on vLLM's way that a preloaded library cannot reach.
 
 Python runs this at start-up in each emulated process, where the harness is not installed. It does
 nothing until one of the modules in `_PATCHES` is imported.
@@ -34,7 +34,7 @@ class _EmptyKernels:
         return lambda *arguments: sys.modules["torch"].cuda._sleep(0)
 
 
-def _patch_flashinfer(jit: Any) -> None:
+def _patch_flashinfer_compiler(jit: Any) -> None:
     """FlashInfer compiles with nvcc. If that fails, vLLM goes on without its 1.5 GiB workspace."""
     original = getattr(getattr(jit, "JitSpec", None), "build_and_load", None)
     if original is None:
@@ -48,7 +48,29 @@ def _patch_flashinfer(jit: Any) -> None:
     jit.JitSpec.build_and_load = build_and_load
 
 
-_PATCHES = {"cuda.bindings.runtime": _patch_cuda_python, "flashinfer.jit.core": _patch_flashinfer}
+def _patch_flashinfer_exchange(mnnvl: Any) -> None:
+    """Its ranks swap Python objects over NCCL, which moves no data here. The group's store does."""
+    import pickle
+
+    def allgather(backend: Any, data: Any) -> list[Any]:
+        c10d = sys.modules["torch.distributed.distributed_c10d"]
+        store = c10d._get_process_group_store(backend._group or c10d._get_default_group())
+        rank = backend.Get_rank()
+        turn = store.add(f"emulator/turns/{rank}", 1)
+        store.set(f"emulator/{turn}/{rank}", pickle.dumps(data))
+        keys = [f"emulator/{turn}/{other}" for other in range(backend.Get_size())]
+        return [pickle.loads(store.get(key)) for key in keys]
+
+    if hasattr(mnnvl, "TorchDistBackend"):
+        mnnvl.TorchDistBackend.allgather = allgather
+        mnnvl.TorchDistBackend.bcast = lambda backend, data, root: allgather(backend, data)[root]
+
+
+_PATCHES = {
+    "cuda.bindings.runtime": _patch_cuda_python,
+    "flashinfer.jit.core": _patch_flashinfer_compiler,
+    "flashinfer.comm.mnnvl": _patch_flashinfer_exchange,
+}
 
 
 class _Finder:

@@ -2,7 +2,8 @@ name: H100
 device_name: NVIDIA H100 80GB HBM3
 checked: >-
   against vLLM 0.19.0's published figures for Llama-3.1-8B on one GPU, with nothing fitted:
-  the KV cache is within 0.01 GiB, and graphs are 32% low
+  the KV cache is within 0.01 GiB, and graphs are 32% low. On two GPUs, memory outside
+  PyTorch is within 0.1 GiB
 memory: {total: 81559 MiB, reserved: 468 MiB, context: 522 MiB}
 chip:
   major: 9
