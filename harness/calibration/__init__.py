@@ -1,0 +1,1 @@
+"""Measures a GPU, and writes the profile with which it can be emulated."""
