@@ -48,6 +48,7 @@ class Runner:
         self.watcher = watcher or Unwatched()
         #: Every finished case so far, by id. Still whole after an interruption.
         self.results: dict[str, CaseResult] = {}
+        self._earlier = folder.finished()
         self._cancel = threading.Event()
 
     def run(self, cases: Sequence[Case]) -> list[CaseResult]:
@@ -83,7 +84,11 @@ class Runner:
         try:
             if self._cancel.is_set():
                 raise Cancelled
-            result = self._measure(case, queued)
+            earlier = self._earlier.get(self.planner.fingerprint(case))
+            if earlier and earlier.environment:
+                result = judge(case, earlier, earlier.environment.gpu)
+            else:
+                result = self._measure(case, queued)
         except MachineFault as fault:
             result = self.skipped(case, str(fault))
         except BaseException:
@@ -99,11 +104,12 @@ class Runner:
         host_memory = self.planner.host_memory(case)
         with self.pool.reserve(case.gpus, host_memory, self._cancel, queued) as slot:
             self.watcher.update(case, "starting")
-            launch = self.planner.launch(case, slot.node.machine().python)
+            launch = self.planner.launch(case, slot.node)
             slot.node.start(slot.key, launch)
             outcome = self._follow(case, slot, folder, interactive=launch.echo is not None)
         result = assemble(case, launch, outcome, folder, self.planner.checkout.commit)
         result = judge(case, result, outcome.gpus[0].name)
+        result.fingerprint = self.planner.fingerprint(case)
         self.folder.save_case(folder, result)
         return result
 

@@ -79,7 +79,7 @@ class Session:
         """Refuse what cannot start here, and build the emulator, before any case runs."""
         if self.local:
             for case in cases:
-                self.local.node.check(planner.launch(case, self.machines[0].python))
+                self.local.node.check(planner.launch(case, self.local.node))
 
     @property
     def widest(self) -> int:

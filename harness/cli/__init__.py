@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from harness import __version__
-from harness.cli import calibrate, explain, listing, record, run
+from harness.cli import calibrate, doctor, envs, explain, listing, record, run
 from harness.errors import ExitCode, HarnessError
 
 app = typer.Typer(
@@ -28,6 +28,8 @@ app.command("run")(run.command)
 app.command("record", context_settings={"allow_interspersed_args": False})(record.command)
 app.command("explain")(explain.command)
 app.command("calibrate")(calibrate.command)
+app.command("doctor")(doctor.command)
+app.add_typer(envs.app, name="envs")
 
 
 def _show_version(asked: bool) -> None:

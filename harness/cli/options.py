@@ -30,4 +30,7 @@ DirtyWait = Annotated[
     float,
     Option("--dirty-wait", metavar="SECONDS", min=0, help="How long to wait for a GPU in use."),
 ]
+Resume = Annotated[
+    bool, Option("--resume", help="Keep what the run in --out, or the latest one, has finished.")
+]
 Json = Annotated[bool, Option("--json", help="One JSON document on stdout; the rest on stderr.")]

@@ -30,6 +30,7 @@ def command(
     from harness.session import Options, open_session
     from harness.workloads.checkout import Checkout
     from harness.workloads.planner import Planner
+    from harness.workloads.replay import save_matrices
 
     planner = Planner(Checkout.around(Path.cwd()), python, echo=(2 if as_json else 1, 2))
     # Someone who records a script on a busy GPU means to; the neighbour is in the result.
@@ -43,4 +44,8 @@ def command(
         assert session.local
         runner = Runner(session.local, folder, planner)
         code = run_and_show(runner, [case], nullcontext(), as_json, detail=True)
+        for result in runner.results.values():
+            box = emulate if emulate and "/" not in emulate else None
+            for file in save_matrices(folder.path, result, box):
+                typer.echo(f"vLLM's arguments, as a matrix: {file}", err=True)
     raise typer.Exit(code)

@@ -17,6 +17,7 @@ def command(
     real: o.Real = False,
     ray_address: o.RayAddress = None,
     dirty_wait: o.DirtyWait = 30,
+    resume: o.Resume = False,
     detail: Annotated[
         bool, typer.Option("--detail", "-v", help="Also show ranks, phases and graphs.")
     ] = False,
@@ -42,7 +43,8 @@ def command(
         loaded.check_fits(cases, session.widest)
         loaded.check_models(cases)
         session.check_workloads(cases, planner)
-        folder = RunFolder.create(out, loaded.name, session.box, session.emulated)
+        start = RunFolder.resume if resume else RunFolder.create
+        folder = start(out, loaded.name, session.box, session.emulated)
         announce(session, folder, len(cases))
         progress = LiveProgress(console(stderr=True), len(cases))
         runner = Runner(session.pool, folder, planner, progress)

@@ -1,13 +1,14 @@
 """One machine: its GPUs, their leases, and the launches that run on them.
 
-Ray runs a `Node` as an actor on each machine; `record` uses one directly. No call blocks for
-long, so that the caller can always be interrupted.
+Ray runs a `Node` as an actor on each machine; `record` uses one directly. Calls that wait
+return within a moment, so that the caller can be interrupted.
 """
 
 import shutil
+import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.cluster.job import Job
@@ -20,6 +21,7 @@ from harness.errors import MachineFault
 from harness.gpus.choice import GpuChoice, real_nvml
 from harness.gpus.inventory import Gpu, Inventory, Machine
 from harness.units import GiB, format_size
+from harness.workloads.environments import interpreter_for
 from harness.workloads.launch import Launch
 
 _STEP_SECONDS = 0.25
@@ -69,7 +71,14 @@ class Node:
             raise
 
     def machine(self) -> Machine:
-        return self._inventory.machine
+        checked = bool(self._box and self._box.spec.profile.checked)
+        return replace(self._inventory.machine, checked=checked)
+
+    def python(self, requires: tuple[str, ...], base: Path) -> str:
+        """An interpreter with these packages, which may take minutes to set up; else our own."""
+        if not requires:
+            return sys.executable
+        return interpreter_for(requires, base if base.is_dir() else self._scratch.path)
 
     def check(self, launch: Launch) -> None:
         """Raises if the launch could not start here."""
@@ -81,7 +90,7 @@ class Node:
 
     def await_gpus(self, key: str) -> tuple[Gpu, ...]:
         """The claim's GPUs once they are leased and clean; until then, none."""
-        claim = self._claims[key]
+        claim = self._claim(key)
         if not claim.lease.wait(_STEP_SECONDS):
             return ()
         claim.granted_at = claim.granted_at or time.monotonic()
@@ -101,7 +110,7 @@ class Node:
         return ()
 
     def start(self, key: str, launch: Launch) -> None:
-        claim = self._claims[key]
+        claim = self._claim(key)
         folder = self._scratch.path / key
         try:
             stage = Stage(launch, folder, self._site, self._environ, claim.gpus, self._box)
@@ -111,7 +120,7 @@ class Node:
         claim.job = Job(launch, folder, lambda p: stage.start(p, claim.lease.descriptors))
 
     def poll(self, key: str) -> Progress:
-        claim = self._claims[key]
+        claim = self._claim(key)
         job = claim.job
         assert job
         job.advance(_STEP_SECONDS)
@@ -131,7 +140,7 @@ class Node:
         return Progress({}, outcome)
 
     def interrupt(self, key: str) -> None:
-        if job := self._claims[key].job:
+        if job := self._claim(key).job:
             job.interrupt()
 
     def release(self, key: str) -> None:
@@ -148,6 +157,11 @@ class Node:
         for key in list(self._claims):
             self.release(key)
         self._scratch.close()
+
+    def _claim(self, key: str) -> _Claim:
+        if key not in self._claims:
+            raise MachineFault("the supervisor died, and Ray started a new one")
+        return self._claims[key]
 
     def _is_dirty(self, claim: _Claim, gpu: Gpu) -> bool:
         """A desktop's small steady use is not dirt. A job that is starting or dying is."""

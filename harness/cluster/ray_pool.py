@@ -1,5 +1,6 @@
 """Ray reserves GPUs and host memory in placement groups, and runs a `Node` on each machine."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -105,6 +106,10 @@ def _placed(
 @ray.remote(num_cpus=0, max_restarts=-1)
 class _NodeActor:
     def __init__(self, settings: NodeSettings) -> None:
+        if settings.environ:
+            # Ray was started with a HOME of its own, and caches are found through the user's.
+            os.environ.pop("HOME", None)
+            os.environ.update(settings.environ)
         self._settings = settings
         self._node: Node | None = None
         self._lock = threading.Lock()

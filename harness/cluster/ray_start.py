@@ -28,6 +28,8 @@ _PRIVATE = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     # A workload's host OOM is a result, and no reason to kill its supervisor.
     "RAY_memory_monitor_refresh_ms": "0",
+    # Workloads would inherit it.
+    "RAY_worker_niceness": "0",
     "RAY_enable_metrics_collection": "0",
 }
 

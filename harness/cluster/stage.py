@@ -1,21 +1,24 @@
 """Fits a launch to a node: its folder, ports, GPUs, the probe and the emulated driver."""
 
+import functools
 import os
 import secrets
 import shutil
 import socket
+import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 import pynvml
 
 import harness
+from harness.cache import cache_dir
 from harness.cluster.tree import ProcessTree
 from harness.emulator import EmulatedBox
 from harness.errors import BadInput
 from harness.gpus.inventory import Gpu
 from harness.probe import protocol
-from harness.workloads.launch import Attachment, Launch, Port, Process, Value
+from harness.workloads.launch import Attachment, Cached, Launch, Port, Process, Value
 
 # A case runs on one machine, so nothing in it has reason to look for a route or to call home.
 _DEFAULTS = {
@@ -90,6 +93,8 @@ class Stage:
             protocol.NAME_VARIABLE: process.name,
             protocol.HOLD_VARIABLE: str(self._folder / "hold"),
         }
+        if not process.probed:
+            del env[protocol.EVENTS_VARIABLE], env[protocol.HOLD_VARIABLE]
         return ProcessTree(
             process.name,
             [self._fill(word) for word in process.argv],
@@ -103,6 +108,8 @@ class Stage:
     def _fill(self, value: Value) -> str:
         if isinstance(value, Attachment):
             return str(self._folder / value.path)
+        if isinstance(value, Cached):
+            return str(cache_dir(value.name))
         if isinstance(value, Port):
             if value not in self._ports:
                 self._ports[value] = _free_port()
@@ -114,8 +121,21 @@ def check_launch(launch: Launch, environ: dict[str, str], box: EmulatedBox | Non
     if launch.cwd and not launch.cwd.is_dir():
         raise BadInput(f"the workload's cwd, {launch.cwd}, is not a folder")
     python = _interpreter(launch, environ)
+    search = str(launch.env.get("PYTHONPATH") or environ.get("PYTHONPATH", ""))
+    if launch.needs and not _can_import(python, launch.needs, search, launch.cwd):
+        raise BadInput(
+            f"{python} has no {launch.needs}. Add `requires: [{launch.needs}==VERSION]` to the "
+            "workload, or pass --python."
+        )
     if box:
         box.environment(python, environ)
+
+
+@functools.cache
+def _can_import(python: str, package: str, search: str, cwd: Path | None) -> bool:
+    program = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
+    env = os.environ | {"PYTHONPATH": search}
+    return not subprocess.run([python, "-c", program, package], env=env, cwd=cwd or "/").returncode
 
 
 def _search_path(launch: Launch, environ: dict[str, str]) -> str:
@@ -143,7 +163,8 @@ def _interpreter(launch: Launch, environ: dict[str, str]) -> str:
 def _free_port() -> int:
     # Below the kernel's ephemeral range, from which Ray and gloo could take it in the meantime.
     while True:
-        port = 20000 + secrets.randbelow(12000)
+        # In steps, because vLLM also takes the ports just after the one that it is given.
+        port = secrets.choice(range(20000, 32000, 16))
         with socket.socket() as trial:
             try:
                 trial.bind(("127.0.0.1", port))

@@ -87,6 +87,8 @@ class EmulatedBox:
             "TRITON_LIBCUDA_PATH": str(libraries),
             # On Hopper PyTorch would pick cuDNN's attention, and cuDNN cannot be emulated.
             "TORCH_CUDNN_SDPA_DEPRIORITIZED": "1",
+            # FlashInfer's sampler is compiled with nvcc at start-up. Results record this setting.
+            "VLLM_USE_FLASHINFER_SAMPLER": base.get("VLLM_USE_FLASHINFER_SAMPLER", "0"),
         }
         paths = base.get("PYTHONPATH", "").split(":") if base.get("PYTHONPATH") else []
         variables["PYTHONPATH"] = ":".join(dict.fromkeys([str(_STARTUP), *paths]))

@@ -1,7 +1,6 @@
 """One machine's GPUs, real or emulated, as NVML reports them."""
 
 import socket
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,8 +28,8 @@ class Machine:
     driver: str
     emulated: bool
     gpus: tuple[Gpu, ...]
-    #: The interpreter that has the harness.
-    python: str
+    #: For an emulated box: whether its profile has been held against real figures.
+    checked: bool = False
 
 
 class Inventory:
@@ -42,7 +41,7 @@ class Inventory:
         with self._driver_errors():
             gpus = _visible(list(self._enumerate()), visible)
             driver = nvml.nvmlSystemGetDriverVersion()
-        self.machine = Machine(socket.gethostname(), driver, emulated, tuple(gpus), sys.executable)
+        self.machine = Machine(socket.gethostname(), driver, emulated, tuple(gpus))
 
     def used(self, gpu: Gpu) -> int:
         with self._driver_errors():

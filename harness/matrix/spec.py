@@ -21,7 +21,7 @@ from pydantic import (
 from harness.matrix import placeholders, values
 from harness.matrix.location import Location, Table, locate, suggest
 from harness.matrix.parameters import PARAMETERS
-from harness.matrix.workload import Kind, Launch
+from harness.matrix.workload import CompileCache, Kind, Launch
 
 Status = Literal["pass", "oom", "error", "timeout", "skipped"]
 FailureKind = Literal[
@@ -139,6 +139,15 @@ class WorkloadSpec(Section):
         [], description="Packages to install in a cached environment."
     )
     python: _Template | None = Field(None, description="An interpreter that is already set up.")
+    compile_cache: Annotated[CompileCache, _one_of(CompileCache)] | None = Field(
+        None, description="For vLLM: measure a first start (cold, the default) or a second (warm)."
+    )
+
+    @model_validator(mode="after")
+    def _only_vllm_compiles(self) -> "WorkloadSpec":
+        if self.compile_cache and self.kind != "vllm":
+            raise ValueError("compile_cache is only for `kind: vllm`")
+        return self
 
 
 class ExpectSpec(Section):

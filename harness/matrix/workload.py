@@ -10,6 +10,7 @@ from harness.matrix.placeholders import fill, fill_words
 
 Kind = Literal["reference", "vllm", "command"]
 Launch = Literal["per_rank", "once"]
+CompileCache = Literal["cold", "warm"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Workload:
     env: dict[str, str] = field(default_factory=dict)
     requires: list[str] = field(default_factory=list)
     python: str | None = None
+    compile_cache: CompileCache = "cold"
 
     def filled(self, values: Mapping[str, Any], base: Path) -> "Workload":
         python = self.python and fill(self.python, values)

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .protocol import HOLD_VARIABLE, NAME_VARIABLE, RELEASE_FILE
-from .recorder import recorder
+from .recorder import guarded, recorder
 
 __all__ = ["graph", "hold", "phase", "report"]
 
@@ -22,7 +22,7 @@ __all__ = ["graph", "hold", "phase", "report"]
 def phase(name: str) -> Iterator[None]:
     """Attribute memory to `load`, `profile`, `kv_cache`, `capture`, `warmup` or `serve`."""
     outer = recorder.phase
-    recorder.enter_phase(name)
+    recorder.enter_phase(str(name))
     try:
         yield
     except Exception as error:
@@ -36,7 +36,7 @@ def phase(name: str) -> Iterator[None]:
 def graph(size: int | None, mode: str | None = None) -> Iterator[None]:
     """Count the CUDA graphs captured in this block as one row."""
     outer = recorder.label
-    recorder.label = (size, mode)
+    recorder.label = (size and int(size), mode and str(mode))
     try:
         yield
     except Exception as error:
@@ -46,9 +46,10 @@ def graph(size: int | None, mode: str | None = None) -> Iterator[None]:
         recorder.label = outer
 
 
-def report(**figures: int | None) -> None:
+@guarded
+def report(**figures: float | None) -> None:
     """Record figures that only the engine can define, such as `kv_tokens`."""
-    recorder.note("report", figures=figures)
+    recorder.note("report", figures={k: v if v is None else int(v) for k, v in figures.items()})
 
 
 def hold() -> None:

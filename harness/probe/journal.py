@@ -22,8 +22,8 @@ class Journal:
             self._file = self._open(".jsonl")
             self.write("process", name=self._name, pid=os.getpid(), python=sys.version.split()[0])
         record = {"event": event, "time": time.time(), **fields}
-        line = json.dumps(record, separators=(",", ":"), default=repr) + "\n"
-        os.write(self._file, line.encode())
+        line = json.dumps(record, separators=(",", ":"), default=repr, ensure_ascii=False)
+        os.write(self._file, f"{line}\n".encode(errors="replace"))
 
     def offer_stacks(self) -> None:
         """The handler is in C, so it answers even while a collective blocks the interpreter."""

@@ -37,7 +37,7 @@ class Meter:
         except nvml.NVMLError_NotFound:
             self.uuid = f"MIG-{properties.uuid}"
             self._handle = nvml.nvmlDeviceGetHandleByUUID(self.uuid)
-        self._free_before_context = self._free()
+        self._free_before_context = self.free()
 
     def has_context(self) -> bool:
         return bool(_C._cuda_hasPrimaryContext(self.index))
@@ -46,7 +46,7 @@ class Meter:
         # The public memory_stats() flattens every private pool's figures: ten times slower.
         stats = _C._cuda_memoryStats(self.index)
         allocated, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
-        free, own = self._free(), self._own()
+        free, own = self.free(), self._own()
         reading = {
             "allocated": allocated["current"],
             "peak_allocated": allocated["peak"],
@@ -70,7 +70,7 @@ class Meter:
     def _reserved_counters(self) -> object:
         return _C._cuda_memoryStats(self.index)["reserved_bytes"]["all"]
 
-    def _free(self) -> int:
+    def free(self) -> int:
         return int(nvml.nvmlDeviceGetMemoryInfo(self._handle).free)
 
     def _own(self) -> int | None:

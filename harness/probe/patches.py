@@ -13,6 +13,8 @@ from typing import Any
 from .graphs import tracker
 from .imports import after_import
 from .recorder import guarded, recorder
+from .vllm import arguments, versions, worker
+from .wrapping import around, before
 
 
 def install() -> None:
@@ -21,34 +23,29 @@ def install() -> None:
             "torch": _patch_torch,
             "multiprocessing.process": _patch_multiprocessing,
             "torch.multiprocessing.spawn": _patch_spawn,
+            "vllm": worker.patch_package,
+            "vllm.engine.arg_utils": arguments.patch_arguments,
+            **dict.fromkeys(versions.WORKER_PHASES, worker.patch_worker),
         }
     )
     os.register_at_fork(after_in_child=_after_fork)
     atexit.register(recorder.finish)
     # Forked children leave through os._exit, which skips atexit.
     before(os, "_exit", lambda *_, **__: recorder.finish())
-    before(sys, "excepthook", lambda _, error, __: recorder.error(error, fatal=True))
+    before(sys, "excepthook", _uncaught)
 
 
-def around(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
-    """Call `wrapper(original, *arguments)` in place of a function, if this version has it."""
-    original = getattr(owner, name, None)
-    if original is None:
-        return
-
-    @functools.wraps(original)
-    def patched(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs)
-
-    setattr(owner, name, patched)
+def _uncaught(kind: object, error: BaseException, traceback: object) -> None:
+    # Programs also call the hook just to print. Only the interpreter sets last_value first.
+    if getattr(sys, "last_value", None) is error:
+        recorder.error(error, fatal=True)
 
 
-def before(owner: object, name: str, action: Callable[..., object]) -> None:
-    def wrapper(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        action(*args, **kwargs)
-        return call(*args, **kwargs)
-
-    around(owner, name, wrapper)
+def _teardown(*args: object, **kwargs: object) -> None:
+    """In a `finally`, this cuts the peers off before anyone has seen why."""
+    if isinstance(error := sys.exc_info()[1], Exception):
+        recorder.error(error, fatal=False)
+    recorder.sample("teardown")
 
 
 @guarded
@@ -67,8 +64,11 @@ def _patch_torch(torch: ModuleType) -> None:
     for name in ("_cuda_resetPeakMemoryStats", "_accelerator_resetPeakStats"):
         before(torch._C, name, lambda device: recorder.sample("reset", device=device))
     before(torch._C, "_cuda_resetPeakHostMemoryStats", lambda: recorder.sample("reset_pinned"))
+    # What is released here may go to the driver next, and must not be paired with the old peak.
+    for name in ("_cuda_emptyCache", "_accelerator_emptyCache"):
+        before(torch._C, name, lambda: recorder.sample("empty_cache"))
     # Communicators lie outside the allocator and are gone by exit.
-    before(torch.distributed, "destroy_process_group", lambda *_, **__: recorder.sample("teardown"))
+    before(torch.distributed, "destroy_process_group", _teardown)
     # Such an allocator may call into Python while it holds the lock that a tick waits for.
     before(torch._C, "_cuda_customAllocator", lambda *_: setattr(recorder, "ticking", False))
 

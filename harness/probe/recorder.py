@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import linecache
 import os
 import sys
 import threading
@@ -42,6 +43,8 @@ class Recorder:
         self.phase: str | None = None
         #: The size and mode of the graphs being captured, where an engine has said.
         self.label: tuple[int | None, str | None] = (None, None)
+        #: The engine's name and the variables that steer it, once its hooks have seen it.
+        self.engine: dict[str, object] | None = None
         self.start_process()
 
     def start_process(self) -> None:
@@ -55,7 +58,9 @@ class Recorder:
         self._meters: list[Meter] = []
         self._lock = threading.RLock()
         self._sampling = False
+        self._named = False
         self._count = 0
+        self._allocations: dict[str, int] = {}
         #: Per device, the number and allocation count of each sample since the last snapshot.
         self._unexplained: dict[int, list[tuple[int, int]]] = {}
         self._complaints: set[str] = set()
@@ -95,6 +100,7 @@ class Recorder:
     def enter_phase(self, name: str | None) -> None:
         if name != self.phase:
             self.phase = name
+            self._name_engine()
             self.sample("phase", deep=True)
 
     @guarded
@@ -117,6 +123,7 @@ class Recorder:
                 if deep and readings:
                     self._explain(readings)
                 gpus = {meter.uuid: reading for meter, reading in readings.items()}
+                self._allocations = {uuid: gpu["allocations"] for uuid, gpu in gpus.items()}
                 self.note(
                     "sample",
                     number=self._count,
@@ -149,6 +156,11 @@ class Recorder:
                 if 0 <= now - last <= now - first <= len(held)
             }
 
+    def _name_engine(self) -> None:
+        if self.engine and not self._named:
+            self._named = True
+            self.note("engine", **self.engine)
+
     def whereabouts(self) -> dict[str, object]:
         size, mode = self.label
         return {
@@ -170,13 +182,16 @@ class Recorder:
         seen = next((e.__dict__["_vram_where"] for e in chain if "_vram_where" in e.__dict__), None)
         if seen and not fatal:
             return
-        where = error.__dict__["_vram_where"] = seen or {**self.whereabouts(), "time": time.time()}
+        free = min((meter.free() for meter in self._meters), default=None)
+        where = seen or {**self.whereabouts(), "time": time.time(), "least_free": free}
+        error.__dict__["_vram_where"] = where
         self.sample("error")
         self.note("error", fatal=fatal, where=where, chain=[_describe(cause) for cause in chain])
 
     @guarded
     def finish(self) -> None:
         self.ticking = False
+        self._name_engine()
         self.sample("exit", deep=True)
         if not self._meters and "torch" in sys.modules and self.journal:
             self.note("exit")
@@ -197,15 +212,19 @@ class Recorder:
                 started = time.thread_time()
                 readings = {m.uuid: m.read_if_still() for m in self._meters if m.has_context()}
                 gpus = {uuid: reading for uuid, reading in readings.items() if reading}
-                state = [
-                    {**reading, "allocations": 0, "allocated": 0, "split": 0}
-                    for reading in gpus.values()
-                ]
+                state = [self._news(uuid, reading) for uuid, reading in gpus.items()]
                 if gpus and (state, pinned := pinned_peak()) != last:
                     last = (state, pinned)
                     self.note("tick", gpus=gpus, pinned=pinned)
                 # Counters slow down with thousands of pools. Stay under 1% of a core.
                 pause = max(_TICK_SECONDS, 100 * (time.thread_time() - started))
+
+    def _news(self, uuid: str, reading: dict[str, Any]) -> object:
+        """What makes a tick worth a line. A busy server's live bytes change all the time."""
+        steady = {
+            k: v for k, v in reading.items() if k not in ("allocations", "allocated", "split")
+        }
+        return steady, self._count, reading["allocations"] == self._allocations.get(uuid)
 
 
 def _causes(error: BaseException) -> list[BaseException]:
@@ -224,9 +243,16 @@ def _describe(error: BaseException) -> dict[str, object]:
     return {
         "type": type(error).__name__,
         "message": str(error)[:_MESSAGE_LIMIT],
-        "frames": [[frame.filename, frame.lineno, frame.name, frame.line] for frame in frames],
+        "frames": [[frame.filename, frame.lineno, frame.name, _source(frame)] for frame in frames],
         **{name: size for name, size in sizes.items() if isinstance(size, int)},
     }
+
+
+def _source(frame: traceback.FrameSummary) -> str:
+    """The whole call: `pin_memory=True` is often lines below where it starts."""
+    first = frame.lineno or 0
+    last = min(getattr(frame, "end_lineno", None) or first, first + 10)
+    return " ".join(linecache.getline(frame.filename, n).strip() for n in range(first, last + 1))
 
 
 recorder = Recorder()

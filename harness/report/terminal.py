@@ -45,9 +45,13 @@ def text(value: object, style: str = "") -> Text:
 
 
 def status_of(case: CaseResult) -> Text:
+    doubt = "?" if case.marginal else ""
     if case.findings:
-        return Text(case.status.upper() if case.status != case.expected else "OVER", "bold red")
-    return Text(case.status, {"pass": "green", "skipped": "yellow"}.get(case.status, "cyan"))
+        word = case.status.upper() if case.status != case.expected else "FLAGGED"
+        return Text(word + doubt, "bold red")
+    return Text(
+        case.status + doubt, {"pass": "green", "skipped": "yellow"}.get(case.status, "cyan")
+    )
 
 
 def print_run(out: Console, run: Run, detail: bool = False) -> None:
@@ -59,6 +63,8 @@ def print_run(out: Console, run: Run, detail: bool = False) -> None:
             out.print(text(case.id, "bold"))
             out.print(Padding(Group(*parts), (0, 0, 0, 2), expand=False))
     out.print()
+    if any(case.profile_checked is False for case in run.cases):
+        out.print(wording.UNCHECKED, style="yellow")
     bad = any(case.findings or case.status == "skipped" for case in run.cases)
     out.print(wording.tally(run.cases), style="bold red" if bad else "bold green")
     out.print(text(f"Results: {run.run_dir}"), soft_wrap=True)
@@ -79,6 +85,7 @@ def case_details(case: CaseResult, detail: bool) -> Iterator[RenderableType]:
             yield _phase_table(rank)
         if rank.graphs:
             yield graph_table(rank)
+        yield from (text(line) for line in wording.engine_lines(rank))
 
 
 def focus(case: CaseResult) -> RankResult:

@@ -1,9 +1,10 @@
 """Phrases that every report shares."""
 
 from harness.results.failure import Failure
-from harness.results.model import CaseResult, Run
+from harness.results.model import CaseResult, RankResult, Run
 from harness.units import format_size
 
+UNCHECKED = "No real figure has checked this card's profile, so non-torch memory is an estimate."
 HOLDERS = {
     "weights_bytes": "weights",
     "kv_cache_bytes": "KV cache",
@@ -32,6 +33,23 @@ def tally(cases: list[CaseResult]) -> str:
     else:
         verdict = "Incomplete" if "skipped" in statuses else "All as expected"
     return f"{plural(len(cases), 'case')}: {', '.join(parts)}. {verdict}."
+
+
+def engine_lines(rank: RankResult) -> list[str]:
+    """What the engine said about itself, beside what was measured."""
+    figures, lines = rank.engine_figures, []
+    graphs = {
+        "{} measured": rank.metrics.graph_bytes,
+        "vLLM reports {}": figures.get("vllm_graph_bytes"),
+        "and had estimated {}": figures.get("vllm_graph_estimate_bytes"),
+    }
+    if "vllm_graph_bytes" in figures:
+        known = (text.format(format_size(size)) for text, size in graphs.items() if size)
+        lines.append(f"Graphs: {', '.join(known) or 'none'}.")
+    if rank.metrics.kv_tokens is not None:
+        scheduled = figures.get("scheduled_tokens") or 0
+        lines.append(f"KV cache: {rank.metrics.kv_tokens:,} tokens. Scheduled: {scheduled:,}.")
+    return lines
 
 
 def failure_headline(failure: Failure) -> str:

@@ -8,6 +8,7 @@ from harness.results.diagnosis import diagnose, where_it_hung
 from harness.results.events import Trace, read_traces
 from harness.results.model import CaseResult, Environment, Metrics, RankResult, Status
 from harness.results.ranks import derive_ranks, result_of
+from harness.results.trust import qualify
 from harness.workloads.launch import Launch
 
 
@@ -19,15 +20,15 @@ def assemble(
 
     status: Status = "pass"
     failure = fatal_oom = None
-    if outcome.timed_out:
-        status, failure = "timeout", where_it_hung(ranks, launch.timeout or 0)
-    elif any(exit.code != 0 and not exit.stopped for exit in outcome.exits):
-        blame = diagnose(launch, outcome, traces, ranks, folder / "logs")
-        failure, fatal_oom = blame.failure, blame.oom
-        status = "error" if failure.kind == "not_memory" else "oom"
+    if outcome.timed_out or any(exit.code != 0 and not exit.stopped for exit in outcome.exits):
+        if blame := diagnose(launch, outcome, traces, ranks, folder / "logs"):
+            failure, fatal_oom = blame.failure, blame.oom
+            status = "oom" if blame.is_memory else "error"
+        else:
+            status, failure = "timeout", where_it_hung(ranks, launch.timeout or 0)
 
     results = [result_of(rank, outcome.started, fatal_oom) for rank in ranks]
-    return CaseResult(
+    result = CaseResult(
         id=case.id,
         params=case.params,
         status=status,
@@ -41,6 +42,9 @@ def assemble(
         environment=_environment(traces, outcome, commit),
         seconds=round(outcome.ended - outcome.started, 2),
     )
+    if outcome.machine.emulated:
+        qualify(result, outcome.machine.checked)
+    return result
 
 
 def _notes(
@@ -58,7 +62,9 @@ def _notes(
             "deltas. A neighbour that changed during the run is counted in them."
         )
     if caught := sum(rank.caught_ooms for rank in ranks):
-        notes.append(f"The workload caught and survived {caught} OOM error{'s' * (caught > 1)}.")
+        notes.append(f"The workload survived {caught} OOM error{'s' * (caught > 1)}.")
+    if outcome.timed_out and status == "oom":
+        notes.append("A process died of this, and the rest waited for it until the timeout.")
     if outcome.unknown_calls:
         notes.append(f"The emulator does not model {', '.join(outcome.unknown_calls)}.")
     return notes
@@ -68,6 +74,7 @@ def _environment(traces: list[Trace], outcome: Outcome, commit: str | None) -> E
     user = next((trace for trace in traces if trace.totals), None)
     cuda = (user.last("cuda") if user else None) or {}
     engine = next((event for trace in traces if (event := trace.last("engine"))), {})
+    caches = [event["state"] for trace in traces for event in trace.all("compile_cache")]
     return Environment(
         emulated=outcome.machine.emulated,
         gpu=outcome.gpus[0].name,
@@ -78,6 +85,8 @@ def _environment(traces: list[Trace], outcome: Outcome, commit: str | None) -> E
         torch=cuda.get("torch"),
         cuda=cuda.get("cuda"),
         engine=engine.get("name"),
+        engine_variables=engine.get("variables", {}),
+        compile_cache=min(filter(None, caches), default=None),
         allocator=cuda.get("allocator"),
         commit=commit,
     )

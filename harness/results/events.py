@@ -6,7 +6,9 @@ sample       number, why, phase (from now on), gpus (a reading each), pinned; en
 tick         gpus, pinned; a timed look that ends no interval
 graph_freed  graph
 report       figures, from the engine
-engine       name, settings
+engine       name, variables
+arguments    params (as a matrix has them), model_config, python
+compile_cache  state (cold, warm or null)
 error        fatal, where (phase, size, mode, time), chain (exceptions, root cause first)
 complaint    text: something that the probe could not measure
 exit         from a process that imported torch but never used CUDA

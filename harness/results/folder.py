@@ -82,6 +82,27 @@ class RunFolder:
         run.cases, run.run_dir = list(cases.values()), str(path)
         return cls(path, run)
 
+    @classmethod
+    def resume(cls, path: Path | None, name: str, box: str, emulated: bool) -> "RunFolder":
+        """The run in `path`, or else the latest of this name; a new one if there is none."""
+        earlier = sorted(DEFAULT_PARENT.glob(f"*-*-{_safe(name)}/run.json"))
+        file = path / "run.json" if path else next(reversed(earlier), None)
+        if file is None or not file.exists():
+            return cls.create(path, name, box, emulated)
+        folder = cls.open(file)
+        if (folder.run.name, folder.run.box, folder.run.emulated) != (name, box, emulated):
+            kind = "emulated" if folder.run.emulated else "real"
+            raise BadInput(
+                f"{folder.path} holds a run of {folder.run.name} on {kind} {folder.run.box}, "
+                "so this one cannot resume it"
+            )
+        return folder
+
+    def finished(self) -> dict[str, CaseResult]:
+        """By `CaseResult.fingerprint`."""
+        done = (case for case in self.run.cases if case.status != "skipped")
+        return {case.fingerprint: case for case in done if case.fingerprint}
+
     def start_case(self, case_id: str) -> Path:
         """Where a case's files go. What an unfinished attempt left there goes."""
         digest = hashlib.sha256(case_id.encode()).hexdigest()[:6]

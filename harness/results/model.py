@@ -105,6 +105,10 @@ class Environment(BaseModel):
     torch: str | None = None
     cuda: str | None = None
     engine: str | None = None
+    #: Variables that change what the engine allocates.
+    engine_variables: dict[str, str] = {}
+    #: As observed: cold if anything had to be compiled. None where nothing is.
+    compile_cache: Literal["cold", "warm"] | None = None
     #: PYTORCH_ALLOC_CONF, under either of its names.
     allocator: str | None = None
     commit: str | None = None
@@ -128,6 +132,11 @@ class CaseResult(BaseModel):
     metrics: Metrics = Metrics()
     #: The case was cut short, so it would have needed at least these figures.
     lower_bound: bool = False
+    #: Emulated, and so near the edge that the emulator's error could turn the verdict round.
+    marginal: bool = False
+    emulator_error_bytes: int | None = None
+    #: Whether the emulated card's profile has been held against real figures.
+    profile_checked: bool | None = None
     ranks: list[RankResult] = []
     findings: list[Finding] = []
     #: What a reader should know before trusting the figures, or why the case was skipped.
@@ -136,6 +145,8 @@ class CaseResult(BaseModel):
     unknown_calls: list[str] = []
     environment: Environment | None = None
     seconds: float | None = None
+    #: Of what was run. A result is reused only for the same.
+    fingerprint: str | None = None
     #: Logs and events, relative to the run folder.
     folder: str | None = None
 

@@ -149,7 +149,8 @@ def result_of(rank: Rank, launched: float, fatal_oom: Event | None) -> RankResul
 
 def _reached_capture(rank: Rank) -> bool:
     """An engine that stopped before its graphs has not shown that they cost nothing."""
-    return not rank.phases or not rank.phases <= {"load", "profile", "kv_cache"}
+    kept = any(graph.phase != "profile" for graph in rank.graphs)
+    return kept or not rank.phases or not rank.phases <= {"load", "profile", "kv_cache"}
 
 
 def _phases(intervals: list[Interval], launched: float) -> list[PhaseRow]:

@@ -13,12 +13,19 @@ class Port:
 
 @dataclass(frozen=True)
 class Attachment:
-    """The path, on the node, of something in `Launch.attachments`."""
+    """The path, on the node, of something in the launch's own folder."""
 
     path: str
 
 
-Value = str | Port | Attachment
+@dataclass(frozen=True)
+class Cached:
+    """The path of a folder in the node's cache, which outlives the launch."""
+
+    name: str
+
+
+Value = str | Port | Attachment | Cached
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Process:
     instance: int = 0
     #: A stage starts when the earlier ones have called `vram_probe.hold()` or exited.
     stage: int = 1
+    probed: bool = True
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,8 @@ class Launch:
     processes: list[Process]
     gpus: int
     python: str
+    #: A package that the interpreter must have.
+    needs: str | None = None
     env: dict[str, Value] = field(default_factory=dict)
     #: None is an empty folder on the node.
     cwd: Path | None = None

@@ -1,20 +1,28 @@
 """Chooses a case's interpreter, and puts its launch together."""
 
+import hashlib
 import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from harness.errors import BadInput
-from harness.matrix import Case
+from harness.matrix import Case, Workload
 from harness.models import resolve_model
 from harness.units import GiB
-from harness.workloads import command, reference
+from harness.workloads import command, reference, vllm
 from harness.workloads.checkout import Checkout
 from harness.workloads.launch import Launch, Process, Value
 
 #: Resident memory per rank with dummy weights, rounded up. A matrix's `host_memory` replaces it.
 _HOST_MEMORY = {"command": GiB, "reference": GiB, "vllm": 4 * GiB}
+
+
+class Host(Protocol):
+    """The machine that a launch is for."""
+
+    def python(self, requires: tuple[str, ...], base: Path) -> str: ...
 
 
 @dataclass(frozen=True)
@@ -25,25 +33,21 @@ class Planner:
     echo: tuple[int, int] | None = None
 
     def host_memory(self, case: Case) -> int:
-        ranks = case.gpus * (
-            1 if case.workload.kind == "command" else case.params.get("instances", 1)
-        )
-        return int(case.host_memory or ranks * _HOST_MEMORY[case.workload.kind])
+        kind = case.workload.kind
+        instances = 1 if kind == "command" else case.params.get("instances", 1)
+        return int(case.host_memory or case.gpus * instances * _HOST_MEMORY[kind])
 
-    def chosen_python(self, case: Case) -> str | None:
-        """The interpreter that the user named, if any."""
-        named = self.python or case.resolve("", self.checkout.path, self.checkout.commit).python
-        if named is None:
-            return None
-        found = shutil.which(os.path.expanduser(named))
-        if found is None:
-            raise BadInput(f"there is no Python interpreter at {named}")
-        return os.path.abspath(found)
+    def fingerprint(self, case: Case) -> str:
+        what = (case.id, case.params, self._resolve(case, ""), self.python, self.checkout.commit)
+        return hashlib.sha256(repr(what).encode()).hexdigest()[:16]
 
-    def launch(self, case: Case, own_python: str) -> Launch:
-        chosen = self.chosen_python(case)
-        python = chosen or own_python
-        workload = case.resolve(python, self.checkout.path, self.checkout.commit)
+    def launch(self, case: Case, host: Host) -> Launch:
+        workload = self._resolve(case, "")
+        named = self._named_python(case, workload)
+        python = named or host.python(tuple(workload.requires), case.base)
+        workload = self._resolve(case, python)
+
+        env: dict[str, Value] = {}
         attachments = {}
         if workload.kind == "command":
             processes = command.processes(case, workload)
@@ -52,23 +56,44 @@ class Planner:
             config = resolve_model(case.params["model"], case.base) / "config.json"
             attachments["model/config.json"] = config.read_bytes()
         else:
-            raise BadInput("`kind: vllm` cannot be run yet; use `kind: command`")
+            processes = vllm.processes(case, workload, python)
+            env, attachments = vllm.environment(case), vllm.attachments(case)
+        if len(processes) > 1 and "OMP_NUM_THREADS" not in os.environ:
+            env["OMP_NUM_THREADS"] = "1"  # As torchrun does.
+        if workload.requires and not named:
+            # uv compiles nothing, so without bytecode each process would spend a minute importing.
+            env["PYTHONDONTWRITEBYTECODE"] = ""
         if size := case.params.get("cotenant"):
             argv: list[Value] = [python, "-m", "vram_scripts.cotenant", str(size)]
             processes.insert(0, Process("cotenant", argv, stage=0))
 
-        env: dict[str, Value] = dict(workload.env)
-        if len(processes) > 1 and "OMP_NUM_THREADS" not in os.environ:
-            env.setdefault("OMP_NUM_THREADS", "1")  # As torchrun does.
         in_place = workload.kind == "command" or case.workload.cwd != "."
         return Launch(
             processes=processes,
             gpus=case.gpus,
             python=python,
-            env=env,
+            needs="vllm" if workload.kind == "vllm" else None,
+            env=env | workload.env,
             cwd=Path(workload.cwd) if in_place else None,
-            activate=chosen is not None,
+            activate=bool(named or workload.requires),
             attachments=attachments,
             timeout=case.timeout,
             echo=self.echo,
         )
+
+    def _resolve(self, case: Case, python: str) -> Workload:
+        return case.resolve(python, self.checkout.path, self.checkout.commit)
+
+    def _named_python(self, case: Case, workload: Workload) -> str | None:
+        if self.python and workload.requires != case.workload.requires:
+            raise BadInput(
+                "--python would run every case in one interpreter, but this matrix's `requires` "
+                "depends on the case; drop one of them"
+            )
+        named = self.python or workload.python
+        if named is None:
+            return None
+        found = shutil.which(os.path.expanduser(named))
+        if found is None:
+            raise BadInput(f"there is no Python interpreter at {named}")
+        return os.path.abspath(found)

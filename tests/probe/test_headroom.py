@@ -21,6 +21,19 @@ PROGRAMS = {
             mib(500)
         main()
     """,
+    # Only pages that are wholly free can be unmapped.
+    "expandable": """
+        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
+        kept = [mib(10) for _ in range(100)][::2]
+        mib(800)
+    """,
+    # Streams and a cuBLAS handle arrive after the peak has gone.
+    "released": """
+        mib(2000)
+        torch.cuda.empty_cache()
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.ones(8, 8, device="cuda") @ torch.ones(8, 8, device="cuda")
+    """,
     # A graph's pool stays, and capture releases no cache.
     "graphs": """
         def main():

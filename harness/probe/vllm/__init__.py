@@ -1,0 +1,1 @@
+"""Phases, graph sizes and vLLM's own figures, from an unmodified vLLM."""

@@ -1,0 +1,137 @@
+"""`kind: vllm`: stock vLLM, with a process per data-parallel rank as in its own example."""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from harness.matrix import Case, Workload
+from harness.matrix.parameters import ENGINE_ARGS
+from harness.models import local_model, read_shape, resolve_model
+from harness.units import MiB
+from harness.workloads.launch import Attachment, Cached, Port, Process, Value, process_name
+
+_ARGUMENTS = {
+    "tp": "tensor_parallel_size",
+    "pp": "pipeline_parallel_size",
+    "expert_parallel": "enable_expert_parallel",
+    "dtype": "dtype",
+    "gpu_memory_utilization": "gpu_memory_utilization",
+    "max_num_seqs": "max_num_seqs",
+    "max_model_len": "max_model_len",
+    "max_num_batched_tokens": "max_num_batched_tokens",
+}
+_DEFAULT_PROMPTS = 4
+
+
+def has_dummy_weights(case: Case) -> bool:
+    return bool(case.params.get(f"{ENGINE_ARGS}load_format", "dummy") == "dummy")
+
+
+def environment(case: Case) -> dict[str, Value]:
+    env: dict[str, Value] = {
+        # A cache of this launch's own, so that it is cold, or warm only by the rehearsal.
+        "VLLM_CACHE_ROOT": Attachment("cache/vllm"),
+        "TORCHINDUCTOR_CACHE_DIR": Attachment("cache/inductor"),
+    }
+    defaults: dict[str, Value] = {
+        # Triton's kernels do not change the figures, and are slow to compile.
+        "TRITON_CACHE_DIR": Cached("triton"),
+        "FLASHINFER_NO_DOWNLOAD": "1",
+        **({"HF_HUB_OFFLINE": "1"} if has_dummy_weights(case) else {}),
+    }
+    return env | {name: value for name, value in defaults.items() if name not in os.environ}
+
+
+def attachments(case: Case) -> dict[str, bytes]:
+    """With dummy weights, the model's small files travel with the launch."""
+    if not has_dummy_weights(case):
+        return {}
+    files = (file for file in _model(case).iterdir() if file.suffix in (".json", ".py"))
+    return {f"model/{f.name}": f.read_bytes() for f in files if f.stat().st_size < MiB}
+
+
+def processes(case: Case, workload: Workload, python: str) -> list[Process]:
+    params = case.params
+    dp, instances = params.get("dp", 1), params.get("instances", 1)
+    model: Value = Attachment("model")
+    if not has_dummy_weights(case):
+        model = str(local_model(params["model"], case.base) or params["model"])
+
+    def replicas(name: str, stage: int, instance: int, rehearsal: bool) -> list[Process]:
+        order = json.dumps(_order(case) | {"rehearsal": rehearsal})
+        argv = [python, "-m", "vram_scripts.vllm_replica", order, model, Cached("vllm-model-facts")]
+        return [
+            Process(
+                f"{name}{rank}",
+                argv,
+                _data_parallel_variables(rank, dp, name),
+                instance=instance,
+                stage=stage,
+                probed=not rehearsal,
+            )
+            for rank in range(dp)
+        ]
+
+    rehearsal = replicas("rehearsal", 1, 0, True) if workload.compile_cache == "warm" else []
+    return rehearsal + [
+        process
+        for instance in range(instances)
+        for process in replicas(
+            process_name("dp", instance, instances), 2 + instance, instance, False
+        )
+    ]
+
+
+def _model(case: Case) -> Path:
+    return resolve_model(case.params["model"], case.base)
+
+
+def _order(case: Case) -> dict[str, Any]:
+    """What `scripts/vllm_replica.py` is told."""
+    params = case.params
+    # The scheduler's statistics make every step answer, even one that ends no request.
+    arguments: dict[str, Any] = {"load_format": "dummy", "disable_log_stats": False}
+    if params.get("tp", 1) * params.get("pp", 1) > 1:
+        arguments["distributed_executor_backend"] = "mp"
+    arguments |= {theirs: params[ours] for ours, theirs in _ARGUMENTS.items() if ours in params}
+    for name, value in params.items():
+        if name.startswith(ENGINE_ARGS):
+            *parents, leaf = name.removeprefix(ENGINE_ARGS).split(".")
+            table = arguments
+            for parent in parents:
+                table = table.setdefault(parent, {})
+            table[leaf] = value
+
+    largest = params.get("max_cuda_graph_size") if case.graph_sizes is None else None
+    if case.graph_sizes == [] or largest == 0:
+        arguments["enforce_eager"] = True
+    elif case.graph_sizes:
+        sizes = {"cudagraph_capture_sizes": case.graph_sizes}
+        arguments["compilation_config"] = arguments.get("compilation_config", {}) | sizes
+    return {
+        "arguments": arguments,
+        "largest_graph": largest,
+        "dense": not read_shape(_model(case)).has_experts,
+        "requests": {
+            # Every replica needs a prompt, or the others wait for it.
+            "num_prompts": math.ceil(
+                params.get("num_prompts", _DEFAULT_PROMPTS) / params.get("dp", 1)
+            ),
+            "prompt_len": params.get("prompt_len"),
+            "prompt_logprobs": params.get("prompt_logprobs"),
+        },
+    }
+
+
+def _data_parallel_variables(rank: int, size: int, group: str) -> dict[str, Value]:
+    if size == 1:
+        return {}
+    return {
+        "VLLM_DP_RANK": str(rank),
+        "VLLM_DP_RANK_LOCAL": str(rank),
+        "VLLM_DP_SIZE": str(size),
+        "VLLM_DP_MASTER_IP": "127.0.0.1",
+        "VLLM_DP_MASTER_PORT": Port(group),
+    }
