@@ -18,6 +18,9 @@ class Constant:
     how: str = ""
 
 
+Derivation = Callable[[Taken], Iterator[Constant]]
+
+
 def unit_cost(growths: Sequence[int]) -> float:
     """What one more costs, from the growth after each.
 
@@ -34,7 +37,8 @@ def unit_cost(growths: Sequence[int]) -> float:
 def fit(taken: Taken, connection: int) -> dict[str, Constant]:
     """All that the readings show, by key. `connection` is the usual size of NCCL's buffers."""
     found = {}
-    for derive in (*_DERIVATIONS, partial(_connections, usual=connection)):
+    connections: Derivation = partial(_connections, usual=connection)
+    for derive in (*_DERIVATIONS, connections):
         with suppress(KeyError):  # An experiment that it needs has failed.
             for constant in derive(taken):
                 # Memory shrinks only if someone else has let go of some meanwhile.
@@ -144,7 +148,7 @@ _NODE_EXPERIMENTS = {
     "memset_node": "memset_nodes",
     "other_node": "event_nodes",
 }
-_DERIVATIONS: Sequence[Callable[[Taken], Iterator[Constant]]] = (
+_DERIVATIONS: Sequence[Derivation] = (
     _identity,
     _context,
     _page,
