@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-vllm accuracy lint
 
 install: $(INSTALLED)
 
@@ -16,6 +16,12 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	$(BIN)/pytest
+
+test-vllm: $(INSTALLED)
+	$(BIN)/pytest tests/vllm -m vllm
+
+accuracy: $(INSTALLED)
+	$(BIN)/python benchmarks/accuracy/study.py
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
