@@ -40,12 +40,18 @@ class Unwatched:
 
 class Runner:
     def __init__(
-        self, pool: Pool, folder: RunFolder, planner: Planner, watcher: Watcher | None = None
+        self,
+        pool: Pool,
+        folder: RunFolder,
+        planner: Planner,
+        watcher: Watcher | None = None,
+        group: str | None = None,
     ) -> None:
         self.pool = pool
         self.folder = folder
         self.planner = planner
         self.watcher = watcher or Unwatched()
+        self.group = group
         #: Every finished case so far, by id. Still whole after an interruption.
         self.results: dict[str, CaseResult] = {}
         self._earlier = folder.finished()
@@ -77,7 +83,12 @@ class Runner:
     def skipped(self, case: Case, reason: str) -> CaseResult:
         emulated = self.pool.machines[0].emulated
         return CaseResult(
-            id=case.id, params=case.params, status="skipped", emulated=emulated, notes=[reason]
+            id=case.id,
+            group=self.group,
+            params=case.params,
+            status="skipped",
+            emulated=emulated,
+            notes=[reason],
         )
 
     def _run(self, case: Case, queued: Callable[[], None]) -> CaseResult:
@@ -99,7 +110,7 @@ class Runner:
         return result
 
     def _measure(self, case: Case, queued: Callable[[], None]) -> CaseResult:
-        folder = self.folder.start_case(case.id)
+        folder = self.folder.start_case(f"{self.group}:{case.id}" if self.group else case.id)
         self.watcher.update(case, "waiting for GPUs")
         host_memory = self.planner.host_memory(case)
         with self.pool.reserve(case.gpus, host_memory, self._cancel, queued) as slot:
@@ -109,6 +120,7 @@ class Runner:
             outcome = self._follow(case, slot, folder, interactive=launch.echo is not None)
         result = assemble(case, launch, outcome, folder, self.planner.checkout.commit)
         result = judge(case, result, outcome.gpus[0].name)
+        result.group = self.group
         result.fingerprint = self.planner.fingerprint(case)
         self.folder.save_case(folder, result)
         return result

@@ -130,6 +130,8 @@ class NvmlQuirks(_Section):
     hide_process_memory: bool = False
     reverse_order: bool = False
     mig: bool = False
+    #: The part of a context that NVML books to no process.
+    unbooked: Size = 0
 
 
 class DeviceProfile(_Section):
@@ -149,6 +151,12 @@ class DeviceProfile(_Section):
     nvml: NvmlQuirks = Field(default_factory=NvmlQuirks)
     #: By key (`memory.total`) or by section. The source of an estimate starts with that word.
     sources: dict[str, str] = Field(default_factory=dict, repr=False)
+
+    @model_validator(mode="after")
+    def _check(self) -> DeviceProfile:
+        if self.nvml.unbooked > self.memory.context:
+            raise ValueError("nvml.unbooked is a part of memory.context, and cannot exceed it")
+        return self
 
     def __hash__(self) -> int:
         return hash((self.name, self.memory))

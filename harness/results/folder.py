@@ -69,12 +69,12 @@ class RunFolder:
             )
         try:
             run = Run.model_validate(document)
-            cases = {case.id: case for case in run.cases}
+            cases = {(case.group, case.id): case for case in run.cases}
             listed = {case.folder for case in run.cases if case.status != "skipped"}
             for file in sorted(path.glob("cases/*/result.json")):
                 if str(file.parent.relative_to(path)) not in listed:
                     case = CaseResult.model_validate(_read_json(file))
-                    cases[case.id] = case
+                    cases[case.group, case.id] = case
         except ValidationError as error:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"])) or "the document"

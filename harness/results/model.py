@@ -124,6 +124,8 @@ class Finding(BaseModel):
 
 class CaseResult(BaseModel):
     id: str
+    #: The matrix that it came from, in a run that holds several.
+    group: str | None = None
     params: dict[str, Any]
     status: Status
     expected: Status = "pass"

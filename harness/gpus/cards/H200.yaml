@@ -16,7 +16,9 @@ chip:
 links: {peer_access: true, nvlinks: 18, multicast_page: 512 MiB}
 handles: {cublas: 66 MiB}
 nccl: {communicator: 388 MiB, channels: 24}
+nvml: {unbooked: 8 MiB}
 sources:
+  nvml.unbooked: the context less the 518 MiB that NVML books to the process
   memory.total: measured
   memory.reserved: measured
   memory.context: measured as 526.8 MiB of the device, of which NVML books 518 to the process

@@ -23,7 +23,7 @@
     X(nccl_library) X(nccl_communicator) X(nccl_channels) X(nccl_peer_channels)                   \
     X(nccl_connection)                                                                            \
     X(nvml_hide_processes) X(nvml_host_pids) X(nvml_hide_process_memory) X(nvml_reverse_order)    \
-    X(nvml_mig)
+    X(nvml_mig) X(nvml_unbooked)
 // clang-format on
 
 typedef struct {

@@ -257,7 +257,8 @@ Result nvmlDeviceGetMemoryInfo_v2(Device device, MemoryV2 *memory) {
 static Process describe(const Account *account) {
     return (Process){
         .pid = account->pid + (box.nvml_host_pids ? HOST_PID_OFFSET : 0),
-        .used = box.nvml_hide_process_memory ? UINT64_MAX : (uint64_t)account->total,
+        .used = box.nvml_hide_process_memory ? UINT64_MAX
+                                             : (uint64_t)(account->total - box.nvml_unbooked),
         .gpu_instance = UINT32_MAX,
         .compute_instance = UINT32_MAX,
     };
