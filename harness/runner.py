@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from harness.cluster.outcome import Outcome
 from harness.cluster.pool import Cancelled, Pool, Slot
@@ -17,6 +17,8 @@ from harness.results.folder import RunFolder
 from harness.results.model import CaseResult
 from harness.results.verdict import judge
 from harness.workloads.planner import Planner
+
+T = TypeVar("T")
 
 _PHASE = re.compile(rb'"why":"phase","phase":"(\w+)"')
 #: How long an interactive command gets to wind up after Ctrl-C.
@@ -56,13 +58,18 @@ class Runner:
         self.results: dict[str, CaseResult] = {}
         self._earlier = folder.finished()
         self._cancel = threading.Event()
+        self._probe_locks: dict[str, threading.Lock] = {}
+        self._within = threading.local()
+
+    @property
+    def seats(self) -> int:
+        return sum(len(machine.gpus) for machine in self.pool.machines)
 
     def run(self, cases: Sequence[Case]) -> list[CaseResult]:
         """Results in the order given. An OOM is a result like any other."""
         self._cancel.clear()
-        seats = sum(len(machine.gpus) for machine in self.pool.machines)
         futures: dict[Case, Future[CaseResult]] = {}
-        with ThreadPoolExecutor(seats, thread_name_prefix="case") as threads:
+        with ThreadPoolExecutor(self.seats, thread_name_prefix="case") as threads:
             try:
                 # Widest first: narrow cases then fill the gaps, and none waits behind a wide one.
                 for case in sorted(cases, key=lambda case: -case.gpus):
@@ -76,9 +83,53 @@ class Runner:
             except BaseException:
                 self._cancel.set()
                 raise
-        if errors:
-            raise next((error for error in errors if not isinstance(error, Cancelled)), errors[0])
+        _raise_cause(errors)
         return [futures[case].result() for case in cases]
+
+    def together(self, tasks: Sequence[Callable[[], T]], limit: int | None = None) -> list[T]:
+        """Runs tasks that `probe`, side by side. An error or Ctrl-C ends them all. Calls nest."""
+
+        def guarded(task: Callable[[], T]) -> T:
+            self._within.task = True
+            try:
+                return task()
+            except BaseException:
+                self._cancel.set()
+                raise
+
+        if not hasattr(self._within, "task"):
+            self._cancel.clear()
+        with ThreadPoolExecutor(limit or self.seats, thread_name_prefix="search") as threads:
+            try:
+                futures = [threads.submit(guarded, task) for task in tasks]
+                errors = [error for future in futures if (error := future.exception())]
+            except BaseException:
+                self._cancel.set()
+                raise
+        _raise_cause(errors)
+        return [future.result() for future in futures]
+
+    def probe(self, case: Case, attempt: int = 0) -> tuple[CaseResult, bool]:
+        """A search's launch, and whether it had to be made. Call it within `together`.
+
+        It is not judged, and is none of the run's cases. A machine fault is raised.
+        """
+        fingerprint = self.planner.fingerprint(case) + (f"#{attempt}" if attempt else "")
+        with self._probe_locks.setdefault(fingerprint, threading.Lock()):
+            if self._cancel.is_set():
+                raise Cancelled
+            own = self.results.get(case.id)
+            if own and own.fingerprint == fingerprint:
+                return own, False
+            if fingerprint in self._earlier:
+                return self._earlier[fingerprint], False
+            folder = self.folder.start_case(f"{case.id}:{fingerprint}", probe=True)
+            result = self._launch(case, folder, lambda: None)
+            result.fingerprint = fingerprint
+            self.folder.save_case(folder, result)
+            self._earlier[fingerprint] = result
+        self.watcher.finish(result)
+        return result, True
 
     def skipped(self, case: Case, reason: str) -> CaseResult:
         emulated = self.pool.machines[0].emulated
@@ -96,7 +147,7 @@ class Runner:
             if self._cancel.is_set():
                 raise Cancelled
             earlier = self._earlier.get(self.planner.fingerprint(case))
-            if earlier and earlier.environment:
+            if earlier and earlier.environment and not _is_probe(earlier):
                 result = judge(case, earlier, earlier.environment.gpu)
             else:
                 result = self._measure(case, queued)
@@ -111,6 +162,14 @@ class Runner:
 
     def _measure(self, case: Case, queued: Callable[[], None]) -> CaseResult:
         folder = self.folder.start_case(f"{self.group}:{case.id}" if self.group else case.id)
+        result = self._launch(case, folder, queued)
+        assert result.environment
+        result = judge(case, result, result.environment.gpu)
+        result.fingerprint = self.planner.fingerprint(case)
+        self.folder.save_case(folder, result)
+        return result
+
+    def _launch(self, case: Case, folder: Path, queued: Callable[[], None]) -> CaseResult:
         self.watcher.update(case, "waiting for GPUs")
         host_memory = self.planner.host_memory(case)
         with self.pool.reserve(case.gpus, host_memory, self._cancel, queued) as slot:
@@ -119,10 +178,7 @@ class Runner:
             slot.node.start(slot.key, launch)
             outcome = self._follow(case, slot, folder, interactive=launch.echo is not None)
         result = assemble(case, launch, outcome, folder, self.planner.checkout.commit)
-        result = judge(case, result, outcome.gpus[0].name)
         result.group = self.group
-        result.fingerprint = self.planner.fingerprint(case)
-        self.folder.save_case(folder, result)
         return result
 
     def _follow(self, case: Case, slot: Slot, folder: Path, interactive: bool) -> Outcome:
@@ -142,3 +198,13 @@ class Runner:
                     give_up_at = time.monotonic() + _INTERRUPT_SECONDS
                 if time.monotonic() >= (give_up_at or 0):
                     raise Cancelled
+
+
+def _is_probe(result: CaseResult) -> bool:
+    """A case needs a folder of its own, or a killed run would lose it."""
+    return (result.folder or "").startswith("probes/")
+
+
+def _raise_cause(errors: Sequence[BaseException]) -> None:
+    if errors:
+        raise next((error for error in errors if not isinstance(error, Cancelled)), errors[0])

@@ -33,4 +33,7 @@ DirtyWait = Annotated[
 Resume = Annotated[
     bool, Option("--resume", help="Keep what the run in --out, or the latest one, has finished.")
 ]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", metavar="N", min=1, help="Launch up to N points at once.")
+]
 Json = Annotated[bool, Option("--json", help="One JSON document on stdout; the rest on stderr.")]

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
-from harness.errors import ExitCode
+from harness.errors import ExitCode, MachineFault
 from harness.matrix import Case
 from harness.report import wording
+from harness.report.searches import print_search
 from harness.report.terminal import console, print_run, text
 from harness.results.folder import RunFolder
 from harness.results.verdict import exit_code
 from harness.runner import Runner
+from harness.searching.boundary import answer, declared
 from harness.session import Session
 
 
@@ -31,12 +33,19 @@ def run_and_show(
     try:
         with progress:
             code = exit_code(runner.run(cases))
+            if code != ExitCode.MACHINE_FAULT:
+                answer(runner, declared(cases))
+    except MachineFault as fault:
+        console(stderr=True).print(text(f"error: {fault}", "red"), soft_wrap=True)
+        code = ExitCode.MACHINE_FAULT
     except KeyboardInterrupt:
         code = ExitCode.INTERRUPTED
     finally:
         results = [runner.results.get(c.id) or runner.skipped(c, "Not run.") for c in cases]
         run = runner.folder.finish(results)
     console(stderr=True).print()
+    for search in run.searches:
+        print_search(console(stderr=as_json), search, detail)
     print_run(console(stderr=as_json), run, detail)
     if as_json:
         print(run.to_json())

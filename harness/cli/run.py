@@ -32,6 +32,7 @@ def command(
     from harness.report.terminal import console
     from harness.results.folder import RunFolder
     from harness.runner import Runner
+    from harness.searching.boundary import declared
     from harness.session import Options, open_session
     from harness.workloads.checkout import Checkout
     from harness.workloads.planner import Planner
@@ -40,13 +41,14 @@ def command(
     cases = loaded.select(keyword)
     planner = Planner(Checkout.around(Path.cwd()), python)
     with open_session(Options(emulate, real, ray_address, dirty_wait), loaded) as session:
-        loaded.check_fits(cases, session.widest)
+        ends = [case for question in declared(cases) for case in question.ends]
+        loaded.check_fits([*cases, *ends], session.widest)
         loaded.check_models(cases)
         session.check_workloads(cases, planner)
         start = RunFolder.resume if resume else RunFolder.create
         folder = start(out, loaded.name, session.box, session.emulated)
         announce(session, folder, len(cases))
-        progress = LiveProgress(console(stderr=True), len(cases))
+        progress = LiveProgress(console(stderr=True), None if ends else len(cases))
         runner = Runner(session.pool, folder, planner, progress)
         code = run_and_show(runner, cases, progress, as_json, detail or len(cases) == 1)
     raise typer.Exit(code)

@@ -1,7 +1,7 @@
 """One configuration to run."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,7 @@ from harness.matrix.document import read_assignment
 from harness.matrix.location import Location, suggest
 from harness.matrix.parameters import Setting, Vocabulary, gpu_count, id_order, value_of
 from harness.matrix.plan import Plan
-from harness.matrix.rules import Expectation
+from harness.matrix.rules import DeclaredBoundary, Expectation
 from harness.matrix.spec import Budget
 from harness.matrix.workload import Workload
 
@@ -88,6 +88,11 @@ class Case:
         return self.plan.budgets
 
     @property
+    def boundaries(self) -> list[DeclaredBoundary]:
+        vocabulary = self.plan.vocabulary
+        return [rule for rule in self.plan.boundaries if rule.when.holds(self.settings, vocabulary)]
+
+    @property
     def placeholders(self) -> frozenset[str]:
         return self.plan.vocabulary.placeholders
 
@@ -128,6 +133,10 @@ class Case:
         case = Case(self.plan, self.settings | changed, self.named.union(changed))
         check_case(case)
         return case
+
+    def apart_from(self, names: Iterable[str]) -> "Case":
+        """A copy whose id leaves these out. Cases that differ only in them then have one id."""
+        return replace(self, named=self.named.difference(names))
 
     def resolve(self, python: str, checkout: Path, commit: str | None) -> Workload:
         """The workload with its placeholders filled and its paths absolute."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.errors import BadInput
+from harness.matrix.axis import read_axis
 from harness.matrix.case import Case
 from harness.matrix.checks import check_case, check_gpus, check_model, check_placeholder_names
 from harness.matrix.document import read_assignment, read_document
@@ -12,7 +13,14 @@ from harness.matrix.grid import Grid, Settings, identity, read_grid
 from harness.matrix.location import Location, locate, suggest
 from harness.matrix.parameters import Vocabulary
 from harness.matrix.plan import Plan, read_plan
-from harness.matrix.rules import Condition, Expectation, Index, read_cards, read_condition
+from harness.matrix.rules import (
+    Condition,
+    DeclaredBoundary,
+    Expectation,
+    Index,
+    read_cards,
+    read_condition,
+)
 from harness.matrix.selection import select
 from harness.matrix.spec import MatrixSpec, find, read_spec
 
@@ -62,7 +70,11 @@ def load_matrix(path: Path, overrides: Sequence[str] = ()) -> Matrix:
         _read_expectation(spec, index, plan, names, find(document, ("expect", index), start))
         for index in range(len(spec.expect))
     ]
-    plan = replace(plan, expectations=tuple(expectations))
+    boundaries = [
+        _read_boundary(spec, index, plan, names, find(document, ("boundaries", index), start))
+        for index in range(len(spec.boundaries))
+    ]
+    plan = replace(plan, expectations=tuple(expectations), boundaries=tuple(boundaries))
     # A rule is a mistake only if it matches nothing both with and without --set.
     grids = [grid, written] if changes else [grid]
     crossed = [each.crossed() for each in grids]
@@ -71,11 +83,14 @@ def load_matrix(path: Path, overrides: Sequence[str] = ()) -> Matrix:
     if not cases[0]:
         cause = " once --set is applied" if changes else ""
         raise find(document, ("exclude",), start).error(f"exclude leaves no case to run{cause}")
-    conditions = [rule.when for rule in expectations]
-    _require_matches(conditions, "expect", (case.settings for each in cases for case in each), plan)
+    rows = [case.settings for each in cases for case in each]
+    _require_matches([rule.when for rule in expectations], "expect", rows, plan)
+    _require_matches([rule.when for rule in boundaries], "boundary", rows, plan)
 
     for case in cases[0]:
         check_case(case)
+        for rule in case.boundaries:
+            read_axis(case, rule.param, rule.low, rule.high, rule.step, rule.when.at)
     locations = {str(key): key.at for key in document}
     return Matrix(spec.name or path.stem, path, spec.emulate, cases[0], locations)
 
@@ -108,6 +123,15 @@ def _read_expectation(
     when = {key: value for key, value in rule.when.items() if key != "gpu"}
     condition = read_condition(when, at, plan.vocabulary, names)
     return Expectation(condition, cards, rule.status, rule.kind)
+
+
+def _read_boundary(
+    spec: MatrixSpec, index: int, plan: Plan, names: dict[str, bool], at: Location
+) -> DeclaredBoundary:
+    rule = spec.boundaries[index]
+    when = read_condition(rule.when, at, plan.vocabulary, names)
+    low, high = rule.between
+    return DeclaredBoundary(when, rule.param, low, high, rule.step, rule.repeat)
 
 
 def _require_matches(

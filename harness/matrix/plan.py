@@ -7,7 +7,7 @@ from typing import Any
 from harness.matrix import placeholders
 from harness.matrix.location import Location
 from harness.matrix.parameters import Vocabulary
-from harness.matrix.rules import Expectation
+from harness.matrix.rules import DeclaredBoundary, Expectation
 from harness.matrix.spec import Budget, MatrixSpec, WorkloadSpec, find
 from harness.matrix.workload import Workload
 from harness.models import Shape
@@ -29,12 +29,13 @@ class Plan:
     host_memory: int | None = None
     budgets: dict[str, Budget] = field(default_factory=dict)
     expectations: tuple[Expectation, ...] = ()
+    boundaries: tuple[DeclaredBoundary, ...] = ()
     #: Models that were already read; None for one that is still on the hub.
     shapes: dict[str, Shape | None] = field(default_factory=dict, compare=False)
 
 
 def read_plan(spec: MatrixSpec, document: Any, base: Path, start: Location) -> Plan:
-    """The plan without its expectations, which can be read only once the cases are known."""
+    """The plan without its rules, which can be read only once the cases are known."""
     at = find(document, ("workload",), start)
     written, table = spec.workload, document["workload"]
     _check_workload(written, table, at)

@@ -42,6 +42,16 @@ class Expectation:
         return not self.cards or any(is_card(card, gpu_name) for card in self.cards)
 
 
+@dataclass(frozen=True)
+class DeclaredBoundary:
+    when: Condition
+    param: str
+    low: str
+    high: str
+    step: str | None
+    repeat: int
+
+
 def is_card(card: str, gpu_name: str) -> bool:
     """Whether each word of `card` is a whole word of NVML's name, so that L4 is not an L40S."""
     words = _card_words(gpu_name)

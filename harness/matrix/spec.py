@@ -40,6 +40,8 @@ _EXAMPLES = {
     "workload": "`workload: {kind: vllm}`, or reference, or command",
     "kind": "`kind: vllm`, or reference, or command",
     "status": "`status: oom`, or error, timeout or pass",
+    "param": "`param: max_cuda_graph_size`, or another parameter to search",
+    "between": "`between: [1, 512]`, the two ends of the search",
 }
 
 
@@ -69,6 +71,12 @@ def _mapping(value: object) -> object:
 
 def _listed(value: object) -> object:
     return value if isinstance(value, list) else [value]
+
+
+def _pair(value: object) -> object:
+    if not isinstance(value, list) or len(value) != 2:
+        raise ValueError("expected the two ends, such as [1, 512]")
+    return value
 
 
 def _words(value: object) -> object:
@@ -168,6 +176,16 @@ class ExpectSpec(Section):
         return self
 
 
+class BoundarySpec(Section):
+    """A search that is run and recorded with the cases."""
+
+    param: _Text
+    between: Annotated[list[_Text], BeforeValidator(_pair)]
+    step: _Text | None = None
+    repeat: Annotated[int, BeforeValidator(values.whole), _json("string", "integer")] = 1
+    when: _Settings = Field({}, description="Parameter values that choose the cases.")
+
+
 class Budget(Section):
     """Inclusive limits on one metric."""
 
@@ -229,6 +247,7 @@ class MatrixSpec(Section):
     )
     expect: Annotated[list[ExpectSpec], _one_or_many(_listed, ExpectSpec)] = []
     budgets: Budgets | None = None
+    boundaries: Annotated[list[BoundarySpec], _one_or_many(_listed, BoundarySpec)] = []
     timeout: _Duration = Field(20 * 60, description="For each case, such as 90s or 20m.")
     host_memory: _Size | None = Field(None, description="Host memory that one case needs.")
 

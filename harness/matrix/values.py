@@ -31,7 +31,7 @@ def text(value: object) -> str:
 
 def whole(value: object, least: int = 1) -> int:
     written = text(value)
-    number = _decimal(written)
+    number = decimal(written)
     if number is None or number != number.to_integral_value():
         hint = "; a list is written [1, 2], and a thousand 1000" if "," in written else ""
         raise ValueError(f"{written!r} is not a whole number{hint}")
@@ -46,7 +46,7 @@ def count(value: object) -> int:
 
 def fraction(value: object) -> float:
     written = text(value).strip()
-    number = _decimal(written.removesuffix("%"))
+    number = decimal(written.removesuffix("%"))
     if number is not None and written.endswith("%"):
         number /= 100
     if number is None or not 0 < number <= 1:
@@ -91,7 +91,7 @@ def free(value: object) -> Any:
         return text(value) if isinstance(value, str) else value
     if value in ("true", "false"):
         return value == "true"
-    number = _decimal(value)
+    number = decimal(value)
     if number is not None:
         if _SCIENTIFIC.fullmatch(value) and abs(number) < 2**53:
             return int(number) if number == number.to_integral_value() else float(number)
@@ -110,12 +110,12 @@ def argument(value: object) -> Any:
     if isinstance(value, Text) and not value.quoted:
         if value.lower() in _FLAGS:
             return _FLAGS[value.lower()]
-        if "." in value and (number := _decimal(value)) is not None and "e" not in value.lower():
+        if "." in value and (number := decimal(value)) is not None and "e" not in value.lower():
             return float(number)
     return free(value)
 
 
-def _decimal(written: str) -> Decimal | None:
+def decimal(written: str) -> Decimal | None:
     written = written.strip()
     return Decimal(written) if _NUMBER.fullmatch(written) else None
 

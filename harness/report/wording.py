@@ -1,7 +1,11 @@
 """Phrases that every report shares."""
 
+import textwrap
+from typing import Any
+
+from harness.matrix.labels import bytes_label, label, sizes_label
 from harness.results.failure import Failure
-from harness.results.model import CaseResult, RankResult, Run
+from harness.results.model import CaseResult, Probe, RankResult, Run
 from harness.units import format_size
 
 UNCHECKED = "No real figure has checked this card's profile, so non-torch memory is an estimate."
@@ -18,6 +22,33 @@ HOLDERS = {
 
 def plural(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def launches(count: int) -> str:
+    return f"{count} launch{'' if count == 1 else 'es'}"
+
+
+def value(name: str, given: Any) -> str:
+    """A parameter's value, exact where it is a number, so that it can be pasted."""
+    if given is None:
+        return "default"
+    if name == "cuda_graph_sizes":
+        return sizes_label(given)
+    if isinstance(given, int) and (name == "cotenant" or name.endswith("_bytes")):
+        return bytes_label(given)
+    return given if isinstance(given, str) else label(given)
+
+
+def setting(name: str, given: Any) -> str:
+    return f"{name}={value(name, given)}"
+
+
+def outcome(result: CaseResult | Probe) -> str:
+    if result.failure is None:
+        return result.status
+    if result.status == "oom":
+        return failure_headline(result.failure)
+    return f"{result.status} ({textwrap.shorten(result.failure.message, 120, placeholder=' ...')})"
 
 
 def hardware(run: Run) -> str:

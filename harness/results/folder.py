@@ -4,6 +4,8 @@ run.json                     the run and its cases, as `--json` prints them
 cases/NAME/result.json       written as each case ends, so that a killed run loses none
 cases/NAME/logs/*.log        each launched process's output
 cases/NAME/events/*.jsonl    the probe's record
+probes/NAME/                 the same for each launch of a search
+searches/NAME.json           written as each search ends, and gathered into run.json
 """
 
 import hashlib
@@ -12,14 +14,16 @@ import os
 import re
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from harness import __version__
 from harness.errors import BadInput, MachineFault
-from harness.results.model import SCHEMA, CaseResult, Run
+from harness.results.model import SCHEMA, AnySearch, CaseResult, Run
 from harness.text import decode
 
 DEFAULT_PARENT = Path("vram-runs")
@@ -67,7 +71,7 @@ class RunFolder:
                 f"{path} has format {version}, and this release reads up to {SCHEMA}. "
                 "Upgrade vram-harness."
             )
-        try:
+        with _validating(path):
             run = Run.model_validate(document)
             cases = {(case.group, case.id): case for case in run.cases}
             listed = {case.folder for case in run.cases if case.status != "skipped"}
@@ -75,10 +79,7 @@ class RunFolder:
                 if str(file.parent.relative_to(path)) not in listed:
                     case = CaseResult.model_validate(_read_json(file))
                     cases[case.group, case.id] = case
-        except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"])) or "the document"
-            raise BadInput(f"the run in {path} is damaged: {place}: {first['msg']}") from error
+        run.searches = _searches(path) or run.searches
         run.cases, run.run_dir = list(cases.values()), str(path)
         return cls(path, run)
 
@@ -100,13 +101,15 @@ class RunFolder:
 
     def finished(self) -> dict[str, CaseResult]:
         """By `CaseResult.fingerprint`."""
-        done = (case for case in self.run.cases if case.status != "skipped")
+        with _validating(self.path):
+            files = sorted(self.path.glob("probes/*/result.json"))
+            probes = [CaseResult.model_validate(_read_json(file)) for file in files]
+        done = (case for case in (*probes, *self.run.cases) if case.status != "skipped")
         return {case.fingerprint: case for case in done if case.fingerprint}
 
-    def start_case(self, case_id: str) -> Path:
+    def start_case(self, case_id: str, probe: bool = False) -> Path:
         """Where a case's files go. What an unfinished attempt left there goes."""
-        digest = hashlib.sha256(case_id.encode()).hexdigest()[:6]
-        folder = self.path / "cases" / f"{_safe(case_id)}-{digest}"
+        folder = self.path / ("probes" if probe else "cases") / _unique(case_id)
         shutil.rmtree(folder, ignore_errors=True)
         return folder
 
@@ -122,10 +125,35 @@ class RunFolder:
         result.folder = str(folder.relative_to(self.path))
         _replace(folder / "result.json", result.model_dump_json(indent=1))
 
+    def save_search(self, name: str, search: AnySearch) -> None:
+        """A file of its own, so that searches in other threads and processes do not collide."""
+        _replace(self.path / "searches" / f"{_unique(name)}.json", search.model_dump_json(indent=1))
+
     def finish(self, cases: list[CaseResult]) -> Run:
         self.run.cases = cases
+        self.run.searches = _searches(self.path) or self.run.searches
         _replace(self.path / "run.json", self.run.to_json())
         return self.run
+
+
+def _searches(path: Path) -> list[AnySearch]:
+    with _validating(path):
+        documents = [_read_json(file) for file in sorted(path.glob("searches/*.json"))]
+        return TypeAdapter(list[AnySearch]).validate_python(documents)
+
+
+@contextmanager
+def _validating(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the document"
+        raise BadInput(f"the run in {path} is damaged: {place}: {first['msg']}") from error
+
+
+def _unique(name: str) -> str:
+    return f"{_safe(name)}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
 def _safe(name: str) -> str:
@@ -144,7 +172,7 @@ def _set_aside_earlier_run(path: Path, stamp: str) -> None:
     if (path / "run.json").exists():
         (path / "earlier").mkdir(exist_ok=True)
         target = _fresh(path / "earlier", stamp)
-        for name in ("cases", "run.json"):
+        for name in ("cases", "probes", "searches", "run.json"):
             if (path / name).exists():
                 (path / name).rename(target / name)
 

@@ -1,6 +1,6 @@
 """A run's results. Sizes are bytes; what was not measured is None, never 0."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -153,6 +153,86 @@ class CaseResult(BaseModel):
     folder: str | None = None
 
 
+class Probe(BaseModel):
+    """One point of a search. The whole result is `result.json` in its folder."""
+
+    #: What the search set. None is the engine's default.
+    params: dict[str, Any]
+    status: Status
+    #: Counts the repeats of one point.
+    attempt: int = 0
+    #: An earlier launch had the answer, so this cost nothing.
+    reused: bool = False
+    marginal: bool = False
+    failure: Failure | None = None
+    metrics: Metrics = Metrics()
+    seconds: float | None = None
+    folder: str | None = None
+
+
+class Search(BaseModel):
+    #: The case's id, less what is searched.
+    case: str
+    group: str | None = None
+    emulated: bool
+    #: Those started for this search; reused probes are not counted.
+    launches: int = 0
+    #: Why there is no answer, if there is none.
+    inconclusive: str | None = None
+    #: In the order that they were asked for.
+    probes: list[Probe] = []
+    notes: list[str] = []
+
+
+class Boundary(BaseModel):
+    """Two neighbouring values, both of which were run. `last_pass` may be the higher one."""
+
+    case: str
+    param: str
+    last_pass: Any
+    first_fail: Any
+    #: At `last_pass`.
+    headroom_bytes: int | None
+    kv_tokens: int | None
+    #: At `first_fail`.
+    failure: Failure | None
+    emulated: bool
+    #: The emulator's error could turn one of the two verdicts round.
+    marginal: bool = False
+
+
+class BoundarySearch(Search):
+    kind: Literal["boundary"] = "boundary"
+    param: str
+    low: Any
+    high: Any
+    #: How many values there are from `low` to `high`.
+    values: int
+    repeat: int = 1
+    #: One; two for a window, lower first; none if inconclusive.
+    boundaries: list[Boundary] = []
+
+
+class ParamsBisect(Search):
+    kind: Literal["params"] = "params"
+    #: The keys that differ. None is the engine's default.
+    good: dict[str, Any]
+    bad: dict[str, Any]
+    metric: str | None = None
+    #: The worst value of the metric that counts as good.
+    limit: int | None = None
+    margin_bytes: int = 0
+    #: The smallest set of keys that turns good into bad.
+    causes: list[str] = []
+    #: Further sets that do so without all of those.
+    other_causes: list[list[str]] = []
+    #: Changes to the bad setting. Each is enough alone, and was run.
+    fixes: list[dict[str, Any]] = []
+
+
+AnySearch = Annotated[BoundarySearch | ParamsBisect, Field(discriminator="kind")]
+
+
 class Run(BaseModel):
     model_config = ConfigDict(populate_by_name=True)
 
@@ -165,6 +245,7 @@ class Run(BaseModel):
     #: The GPUs in short, such as `4xL4`.
     box: str
     cases: list[CaseResult] = []
+    searches: list[AnySearch] = []
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=1)
