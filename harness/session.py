@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.cluster.node import NodeSettings
 from harness.cluster.pool import LocalPool, Pool
-from harness.cluster.ray_start import joined_cluster, private_cluster
+from harness.cluster.ray_start import is_connected, joined_cluster, private_cluster
 from harness.cluster.scratch import Scratch
 from harness.cluster.stage import workload_environ
 from harness.emulator import parse_box
@@ -46,7 +46,10 @@ class Options:
 class Session:
     """Knows the machine at once, and starts Ray only when `pool` is first asked for."""
 
-    def __init__(self, options: Options, choice: GpuChoice, stack: ExitStack) -> None:
+    def __init__(
+        self, options: Options, choice: GpuChoice, stack: ExitStack, ray_gpus: int | None = None
+    ) -> None:
+        self._ray_gpus = ray_gpus
         self._options = options
         self._stack = stack
         self.choice = choice
@@ -66,10 +69,14 @@ class Session:
     @property
     def pool(self) -> Pool:
         if self._pool is None:
-            if address := self._options.ray_address:
-                self._stack.enter_context(joined_cluster(address))
-            else:
-                self._stack.enter_context(private_cluster(self.widest))
+            address = self._options.ray_address
+            if not is_connected():  # Several boxes of one invocation share a cluster.
+                start = (
+                    joined_cluster(address)
+                    if address
+                    else private_cluster(self._ray_gpus or self.widest)
+                )
+                self._stack.enter_context(start)
             from harness.cluster.ray_pool import RayPool
 
             self._pool = self._stack.enter_context(closing(RayPool(self._settings, not address)))

@@ -11,6 +11,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import MachineFault
@@ -21,6 +22,15 @@ LOCK_DIR_VARIABLE = "VRAM_HARNESS_LOCK_DIR"
 def machine_lock_dir() -> Path:
     """Not under TMPDIR, which CI agents set per job: all users of a machine must meet here."""
     return Path(os.environ.get(LOCK_DIR_VARIABLE) or "/tmp/vram-harness-locks")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """GPUs that someone already holds, and the folder in which they lease them on."""
+
+    gpus: tuple[str, ...]
+    #: None is the machine's own.
+    folder: Path | None = None
 
 
 class Lease:

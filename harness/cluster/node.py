@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.cluster.job import Job
-from harness.cluster.leases import Lease, machine_lock_dir
+from harness.cluster.leases import Lease, Scope, machine_lock_dir
 from harness.cluster.outcome import Outcome, Progress
 from harness.cluster.scratch import Scratch
 from harness.cluster.stage import Stage, check_launch, link_site, workload_environ
@@ -56,11 +56,11 @@ class Node:
         self._scratch = Scratch()
         try:
             self._box = None
-            self._locks = machine_lock_dir()
+            self.lock_dir = machine_lock_dir()
             visible = self._environ.get("CUDA_VISIBLE_DEVICES")
             if spec := settings.choice.decide():
                 folder = settings.box_folder or self._scratch.path / "box"
-                self._box, self._locks = EmulatedBox(spec, folder), folder / "locks"
+                self._box, self.lock_dir = EmulatedBox(spec, folder), folder / "locks"
                 # CPU jobs often blank the variable, and mean the real GPUs by it.
                 visible = None if visible in ("", "-1") else visible
             nvml = self._box.nvml() if self._box else real_nvml()
@@ -80,13 +80,17 @@ class Node:
             return sys.executable
         return interpreter_for(requires, base if base.is_dir() else self._scratch.path)
 
+    def driver_environment(self, python: str) -> dict[str, str]:
+        """What a process that we do not launch needs, to see these GPUs."""
+        return self._box.environment(python, self._environ) if self._box else {}
+
     def check(self, launch: Launch) -> None:
         """Raises if the launch could not start here."""
         check_launch(launch, self._environ, self._box)
 
-    def enqueue(self, key: str, count: int, among: list[str] | None = None) -> None:
-        among = among or [gpu.uuid for gpu in self.machine().gpus]
-        self._claims[key] = _Claim(Lease(self._locks, among, count))
+    def enqueue(self, key: str, count: int, scope: Scope | None = None) -> None:
+        scope = scope or Scope(tuple(gpu.uuid for gpu in self.machine().gpus))
+        self._claims[key] = _Claim(Lease(scope.folder or self.lock_dir, scope.gpus, count))
 
     def await_gpus(self, key: str) -> tuple[Gpu, ...]:
         """The claim's GPUs once they are leased and clean; until then, none."""

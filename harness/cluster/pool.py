@@ -4,9 +4,10 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
+from harness.cluster.leases import Scope
 from harness.cluster.node import Node, NodeSettings
 from harness.gpus.inventory import Gpu, Machine
 
@@ -29,7 +30,12 @@ class Pool(Protocol):
     def machines(self) -> list[Machine]: ...
 
     def reserve(
-        self, gpus: int, host_memory: int, cancel: threading.Event, queued: Callable[[], None]
+        self,
+        gpus: int,
+        host_memory: int,
+        cancel: threading.Event,
+        queued: Callable[[], None],
+        scope: Scope | None = None,
     ) -> AbstractContextManager[Slot]:
         """Wait for GPUs. `queued` is called once the request has its place in line."""
 
@@ -42,11 +48,11 @@ def leased(
     count: int,
     cancel: threading.Event,
     queued: Callable[[], None],
-    among: list[str] | None = None,
+    scope: Scope | None = None,
 ) -> Iterator[Slot]:
     key = uuid.uuid4().hex[:12]
     try:
-        node.enqueue(key, count, among)
+        node.enqueue(key, count, scope)
         queued()
         while not (gpus := node.await_gpus(key)):
             if cancel.is_set():
@@ -64,9 +70,38 @@ class LocalPool:
         self.machines = [self.node.machine()]
 
     def reserve(
-        self, gpus: int, host_memory: int, cancel: threading.Event, queued: Callable[[], None]
+        self,
+        gpus: int,
+        host_memory: int,
+        cancel: threading.Event,
+        queued: Callable[[], None],
+        scope: Scope | None = None,
     ) -> AbstractContextManager[Slot]:
-        return leased(self.node, gpus, cancel, queued)
+        return leased(self.node, gpus, cancel, queued, scope)
 
     def close(self) -> None:
         self.node.close()
+
+
+class ScopedPool:
+    """The part of a one-machine pool that a test holds."""
+
+    def __init__(self, pool: Pool, scope: Scope) -> None:
+        self._pool = pool
+        self._scope = scope
+        [machine] = pool.machines
+        own = tuple(gpu for gpu in machine.gpus if gpu.uuid in scope.gpus)
+        self.machines = [replace(machine, gpus=own)]
+
+    def reserve(
+        self,
+        gpus: int,
+        host_memory: int,
+        cancel: threading.Event,
+        queued: Callable[[], None],
+        scope: Scope | None = None,
+    ) -> AbstractContextManager[Slot]:
+        return self._pool.reserve(gpus, host_memory, cancel, queued, scope or self._scope)
+
+    def close(self) -> None:
+        """The pool is not ours to close."""

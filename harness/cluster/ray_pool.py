@@ -14,6 +14,7 @@ from ray.util.scheduling_strategies import (
     PlacementGroupSchedulingStrategy,
 )
 
+from harness.cluster.leases import Scope
 from harness.cluster.node import Node, NodeSettings
 from harness.cluster.pool import Cancelled, Slot, leased
 from harness.errors import HarnessError, MachineFault
@@ -36,7 +37,12 @@ class RayPool:
 
     @contextmanager
     def reserve(
-        self, gpus: int, host_memory: int, cancel: threading.Event, queued: Callable[[], None]
+        self,
+        gpus: int,
+        host_memory: int,
+        cancel: threading.Event,
+        queued: Callable[[], None],
+        scope: Scope | None = None,
     ) -> Iterator[Slot]:
         # A case that wants more host memory than there is runs alone.
         bundle = {"GPU": float(gpus), "memory": float(min(host_memory, self._host_memory))}
@@ -44,13 +50,13 @@ class RayPool:
             if self._private:
                 # Leases are fair and Ray is not, so queue for the lease.
                 [node] = self._nodes.values()
-                slot = stack.enter_context(leased(node, gpus, cancel, queued))
+                slot = stack.enter_context(leased(node, gpus, cancel, queued, scope))
                 stack.enter_context(_placed(bundle, cancel, lambda: None))
             else:
                 # Other Ray jobs go by Ray's GPU ids, so lease the very GPUs that it gave us.
                 group = stack.enter_context(_placed(bundle, cancel, queued))
                 node, among = self._locate(group, gpus)
-                slot = stack.enter_context(leased(node, gpus, cancel, lambda: None, among))
+                slot = stack.enter_context(leased(node, gpus, cancel, lambda: None, Scope(among)))
             yield slot
 
     def close(self) -> None:
@@ -58,7 +64,7 @@ class RayPool:
             with suppress(MachineFault):
                 node.close()
 
-    def _locate(self, group: PlacementGroup, count: int) -> tuple[Node, list[str]]:
+    def _locate(self, group: PlacementGroup, count: int) -> tuple[Node, tuple[str, ...]]:
         task = _whereabouts.options(
             num_gpus=count, scheduling_strategy=PlacementGroupSchedulingStrategy(group)
         )
@@ -74,7 +80,7 @@ class RayPool:
                 f"Ray gave out GPUs {', '.join(sorted(ids))} on {node.machine().host}, "
                 f"which has {len(gpus)}. Start the node with --num-gpus {len(gpus)}."
             )
-        return node, among
+        return node, tuple(among)
 
 
 @ray.remote(num_cpus=0, max_calls=0, max_retries=0)

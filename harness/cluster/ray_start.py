@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -60,6 +61,10 @@ def private_cluster(gpus: int) -> Iterator[str]:
                 yield address
     finally:
         scratch.close()
+
+
+def is_connected() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 
 def _guard_agents(scratch: Scratch) -> None:

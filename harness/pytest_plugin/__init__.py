@@ -1,0 +1,133 @@
+"""The pytest plugin. Until a matrix, the marker or the fixture is used, it starts nothing.
+
+pytest imports this module in every project where the harness is installed, so it imports no more
+of the harness until then.
+"""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import secrets
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from harness.errors import ExitCode
+
+if TYPE_CHECKING:
+    from harness.pytest_plugin.fixture import Vram
+
+#: The folder in which this invocation's processes meet, and the id of the one that leads.
+MEETING = pytest.StashKey[tuple[str, int]]()
+#: A property of a test's report. It makes the exit code 3, which tells CI to retry.
+MACHINE_FAULT = "vram_machine_fault"
+
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "emulate": {"metavar": "BOX", "help": "emulate GPUs: 4xL4, 2xH100, 4x./profile.yaml"},
+    "real": {"action": "store_true", "help": "fail rather than emulate"},
+    "out": {"metavar": "DIR", "help": "the run folder; by default in vram-runs/"},
+    "python": {"metavar": "PATH", "help": "the workloads' interpreter"},
+    "set": {"action": "append", "metavar": "KEY=VALUE", "help": "override a parameter"},
+    "ray-address": {"metavar": "ADDRESS", "help": "join this Ray cluster"},
+}
+_SHORT = ("emulate", "real")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("vram-harness")
+    for name, settings in _OPTIONS.items():
+        group.addoption(f"--vram-{name}", **settings)
+    parser.addini("vram_matrices", "patterns of matrices to collect unasked", type="args")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None]:
+    """Adds the short options last, since a project may have a `--real` of its own."""
+    yield
+    groups = [*parser._groups, parser._anonymous]
+    taken = {name for group in groups for option in group.options for name in option.names()}
+    for name in _SHORT:
+        if f"--{name}" not in taken:
+            settings = _OPTIONS[name] | {"dest": f"vram_{name}", "help": f"same as --vram-{name}"}
+            parser.getgroup("vram-harness").addoption(f"--{name}", **settings)
+
+
+class _Faults:
+    seen = False
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.seen |= any(name == MACHINE_FAULT for name, _ in report.user_properties)
+
+
+_FAULTS = pytest.StashKey[_Faults]()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.stash[_FAULTS] = _Faults()
+    config.pluginmanager.register(config.stash[_FAULTS])
+    config.addinivalue_line(
+        "markers", "vram(gpus=N, box=BOX): hold N GPUs for this test; need this emulated box"
+    )
+    if inherited := getattr(config, "workerinput", {}).get("vram"):
+        config.stash[MEETING] = tuple(inherited)
+    else:
+        # Not under TMPDIR, which may be too long for a socket's path.
+        config.stash[MEETING] = (f"/tmp/vram-pytest-{secrets.token_hex(8)}", os.getpid())
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    node.workerinput["vram"] = node.config.stash[MEETING]
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix not in (".yaml", ".yml") or not _is_asked_for(file_path, parent.session):
+        return None
+    from harness.pytest_plugin.collection import MatrixFile, is_matrix
+
+    return MatrixFile.from_parent(parent, path=file_path) if is_matrix(file_path) else None
+
+
+def _is_asked_for(file: Path, session: pytest.Session) -> bool:
+    """A matrix takes GPUs for minutes, so a bare `pytest` must not stumble on one."""
+    config = session.config
+    named_folder = (
+        config.args_source == pytest.Config.ArgsSource.ARGS
+        and file.parent != config.invocation_params.dir
+        and session.isinitpath(file.parent)
+    )
+    relative = os.path.relpath(file, config.rootpath)
+    listed = any(fnmatch.fnmatch(relative, pattern) for pattern in config.getini("vram_matrices"))
+    return session.isinitpath(file) or named_folder or listed
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    for item in items:
+        if isinstance(item, pytest.Function) and item.get_closest_marker("vram"):
+            # First, so that the test's other fixtures already have the GPUs.
+            item.fixturenames[:] = dict.fromkeys(["vram", *item.fixturenames])
+
+
+@pytest.fixture
+def vram(request: pytest.FixtureRequest) -> Iterator[Vram]:
+    """Runs cases and searches on this machine's GPUs, and returns typed results."""
+    from harness.pytest_plugin.fixture import open_vram
+
+    with open_vram(request.node) as opened:
+        yield opened
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_sessionfinish(session: pytest.Session) -> Generator[None]:
+    folder, owner = session.config.stash[MEETING]
+    if owner == os.getpid() and os.path.isdir(folder):
+        from harness.pytest_plugin.summary import finish
+
+        finish(session)
+    if session.exitstatus == pytest.ExitCode.TESTS_FAILED and session.config.stash[_FAULTS].seen:
+        session.exitstatus = ExitCode.MACHINE_FAULT
+    yield

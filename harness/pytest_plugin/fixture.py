@@ -1,0 +1,226 @@
+"""The `vram` fixture and marker."""
+
+import io
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
+
+import pytest
+
+from harness.cluster.leases import Lease, Scope
+from harness.emulator import parse_box
+from harness.errors import BadInput, HarnessError, MachineFault
+from harness.gpus.choice import GpuChoice
+from harness.gpus.inventory import Gpu
+from harness.matrix import Case, Matrix, load_matrix
+from harness.pytest_plugin import MACHINE_FAULT, MEETING
+from harness.pytest_plugin.client import ask, options_of
+from harness.pytest_plugin.messages import Describe, Description, Work
+from harness.report.terminal import case_details, console
+from harness.results.model import CaseResult
+from harness.runner import Runner
+
+if TYPE_CHECKING:
+    from harness.searching import BoundarySearch, ParamsBisect
+
+_T = TypeVar("_T")
+
+
+class Vram:
+    """Cases are chosen with `case`, and run on whichever GPUs are free, or the test's own."""
+
+    def __init__(self, item: pytest.Item, group: str, box: str | None = None) -> None:
+        self._item = item
+        self._group = group
+        self._options = options_of(item.config)
+        self._scope: Scope | None = None
+        #: By matrix file, since each names its own box.
+        self._choices: dict[str, GpuChoice] = {}
+        self._runs: Counter[str] = Counter()
+        with self._plain_errors():
+            self._choice = self._options.choice()
+            self._pinned = bool(box)
+            if box:
+                if self._choice.decide() is None:
+                    _skip(f"needs an emulated {box}, and this run uses real GPUs")
+                self._choice = GpuChoice(parse_box(box, item.path.parent), forced=True)
+
+    @property
+    def gpus(self) -> tuple[Gpu, ...]:
+        """Those that the test holds, or else the whole box. Each has a `name` and `total` bytes."""
+        gpus = self._describe(self._choice).machine.gpus
+        return tuple(gpu for gpu in gpus if not self._scope or gpu.uuid in self._scope.gpus)
+
+    @property
+    def emulated(self) -> bool:
+        return self._describe(self._choice).machine.emulated
+
+    def case(self, matrix: str | Path, k: str | None = None, **params: Any) -> Case:
+        """The one case that `k` selects, with `params` changed. Paths start at the test's file."""
+        with self._plain_errors():
+            loaded = load_matrix(
+                self._item.path.parent / matrix, self._item.config.option.vram_set or ()
+            )
+            cases = self._adopt(loaded).select(k)
+            if len(cases) > 1:
+                names = "".join(f"\n  {case.id}" for case in cases[:10])
+                raise BadInput(f"{matrix} has {len(cases)} such cases; choose one with k={names}")
+            return cases[0].with_params(params) if params else cases[0]
+
+    def _adopt(self, matrix: Matrix) -> Matrix:
+        """Its cases will run on the box that it names, where nothing else decides that."""
+        if matrix.cases and not self._pinned:
+            self._choices[matrix.cases[0].plan.at.source] = self._options.choice(matrix)
+        return matrix
+
+    def run(self, case: Case, **params: Any) -> CaseResult:
+        """An OOM is a result, not an exception."""
+        with self._plain_errors():
+            result = self._result(_run_one, case.with_params(params) if params else case)
+        self._item.add_report_section("call", f"vram {result.id}", describe(result))
+        return result
+
+    def run_declared(self, matrix: Matrix, case: Case) -> CaseResult:
+        """A case as its matrix has it, with the boundaries that the matrix declares."""
+        with self._plain_errors():
+            self._adopt(matrix)
+            return self._result(_run_with_boundaries, case)
+
+    def check(self, case: Case, **params: Any) -> CaseResult:
+        """Like `run`, but fails the test on an unexpected status or a broken budget."""
+        result = self.run(case, **params)
+        if result.findings:
+            pytest.fail("; ".join(finding.message for finding in result.findings), pytrace=False)
+        return result
+
+    def record(self, *argv: str | Path, gpus: int | None = None) -> CaseResult:
+        """Measure one command, on all the test's GPUs or else one."""
+        count = gpus or (len(self._scope.gpus) if self._scope else 1)
+        return self.run(Case.for_command([str(word) for word in argv], count, Path.cwd()))
+
+    def boundary(
+        self, case: Case, param: str, low: Any, high: Any, step: Any = None, repeat: int = 1
+    ) -> "BoundarySearch":
+        from harness.searching import find_boundary
+
+        return self._work(find_boundary, case, param, low, high, step, repeat)
+
+    def bisect_params(
+        self,
+        case: Case,
+        good: Mapping[str, Any],
+        bad: Mapping[str, Any],
+        metric: str | None = None,
+        margin: int = 0,
+    ) -> "ParamsBisect":
+        from harness.searching import bisect_params
+
+        return self._work(bisect_params, case, dict(good), dict(bad), metric, margin)
+
+    @contextmanager
+    def hold(self, count: int) -> Iterator[None]:
+        """Lease GPUs to this test, and point its subprocesses at them."""
+        with self._plain_errors():
+            found = self._ask(Describe(self._choice, for_subprocesses=True))
+            if found.lock_dir is None:
+                _skip("a test can hold GPUs only on its own machine, not on a Ray cluster")
+            _skip_if_too_few(count, found)
+            lease = Lease(found.lock_dir, [gpu.uuid for gpu in found.machine.gpus], count)
+        meeting = self._item.config.stash[MEETING][0]
+        try:
+            while not lease.wait(1):
+                pass
+            with (
+                tempfile.TemporaryDirectory(dir=meeting) as locks,
+                pytest.MonkeyPatch.context() as patch,
+            ):
+                self._scope, self._pinned = Scope(tuple(lease.gpus), Path(locks)), True
+                visible = ",".join(gpu.selector for gpu in self.gpus)
+                order = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": visible}
+                for name, value in (found.environment | order).items():
+                    patch.setenv(name, value)
+                yield
+        finally:
+            lease.release()
+
+    def _result(self, function: Callable[[Runner, Case], CaseResult], case: Case) -> CaseResult:
+        result = self._work(function, case)
+        if result.status == "skipped":
+            raise MachineFault("; ".join(result.notes))
+        return result
+
+    def _work(self, function: Callable[..., _T], case: Case, *arguments: Any) -> _T:
+        choice = self._choices.get(case.plan.at.source, self._choice)
+        with self._plain_errors():
+            if self._scope and case.gpus > len(self._scope.gpus):
+                raise BadInput(f"{case.id} needs {case.gpus} GPUs; raise the test's vram(gpus=)")
+            _skip_if_too_few(case.gpus, self._describe(choice))
+            # A case that a test runs twice keeps both results.
+            self._runs[case.id] += 1
+            group = self._group + (f"#{n}" if (n := self._runs[case.id]) > 1 else "")
+            result: _T = self._ask(Work(choice, self._scope, group, function, case, arguments))
+            return result
+
+    def _describe(self, choice: GpuChoice) -> Description:
+        with self._plain_errors():
+            description: Description = self._ask(Describe(choice))
+            return description
+
+    def _ask(self, request: object) -> Any:
+        return ask(self._item.config, request)
+
+    @contextmanager
+    def _plain_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except HarnessError as error:
+            if isinstance(error, MachineFault):
+                self._item.user_properties.append((MACHINE_FAULT, True))
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+
+
+@contextmanager
+def open_vram(item: pytest.Item) -> Iterator[Vram]:
+    marker = item.get_closest_marker("vram")
+    wishes: dict[str, Any] = {}
+    if marker:
+        wishes = dict(zip(("gpus", "box"), marker.args, strict=False), **marker.kwargs)
+    count = wishes.get("gpus")
+    if set(wishes) - {"gpus", "box"} or not (
+        count is None or (isinstance(count, int) and count > 0)
+    ):
+        pytest.fail("write vram(gpus=N), with N at least 1, or vram(box='1xL4')", pytrace=False)
+    vram = Vram(item, item.nodeid, wishes.get("box"))
+    with vram.hold(count) if count else ExitStack():
+        yield vram
+
+
+def describe(result: CaseResult) -> str:
+    """The diagnosis, and the tables of ranks, phases and graphs."""
+    text = io.StringIO()
+    out = console(text)
+    out.print(f"{result.status} on {'emulated' if result.emulated else 'real'} GPUs")
+    for part in case_details(result, detail=True):
+        out.print(part)
+    return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
+
+
+def _skip(reason: str) -> NoReturn:
+    # Reported at the user's test, and not at this line.
+    raise pytest.skip.Exception(reason, _use_item_location=True)
+
+
+def _skip_if_too_few(count: int, found: Description) -> None:
+    if count > (there := len(found.machine.gpus)):
+        _skip(f"needs {count} GPUs, and this box has {there}")
+
+
+def _run_one(runner: Runner, case: Case) -> CaseResult:
+    return runner.run([case])[0]
+
+
+def _run_with_boundaries(runner: Runner, case: Case) -> CaseResult:
+    return _run_one(runner, case)
