@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from harness.errors import BadInput
 from harness.matrix import values
 from harness.matrix.location import Location, suggest
-from harness.matrix.parameters import value_of
+from harness.matrix.parameters import PARAMETERS, value_of
 from harness.units import MiB
 
 if TYPE_CHECKING:
@@ -79,6 +79,8 @@ def _axis(case: Case, param: str, low: Any, high: Any, step: Any) -> Axis:
         numbers = [Decimal(read(value)) for value in given]
     elif read is values.fraction:
         numbers, spell = [Decimal(str(read(value))) for value in given], float
+    elif param in PARAMETERS and case.plan.vocabulary.understands(param):
+        raise ValueError("it has no order; compare two of its values with `bisect params`")
     else:
         numbers, spell = _free_numbers(given)
     first, last = sorted(numbers[:2])

@@ -8,7 +8,7 @@ from harness.matrix import placeholders
 from harness.matrix.location import Location
 from harness.matrix.parameters import Vocabulary
 from harness.matrix.rules import DeclaredBoundary, Expectation
-from harness.matrix.spec import Budget, MatrixSpec, WorkloadSpec, find
+from harness.matrix.spec import Budget, MatrixSpec, ToleranceSpec, WorkloadSpec, find
 from harness.matrix.workload import Workload
 from harness.models import Shape
 
@@ -28,6 +28,7 @@ class Plan:
     timeout: float | None = None
     host_memory: int | None = None
     budgets: dict[str, Budget] = field(default_factory=dict)
+    tolerances: dict[str, ToleranceSpec] = field(default_factory=dict)
     expectations: tuple[Expectation, ...] = ()
     boundaries: tuple[DeclaredBoundary, ...] = ()
     #: Models that were already read; None for one that is still on the hub.
@@ -50,6 +51,7 @@ def read_plan(spec: MatrixSpec, document: Any, base: Path, start: Location) -> P
         timeout=spec.timeout,
         host_memory=spec.host_memory,
         budgets={metric: budget for metric, budget in spec.budgets or () if budget},
+        tolerances={name: given for name, given in spec.tolerances or () if given},
     )
 
 

@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, cast, get_args
 
 from pydantic import (
     BaseModel,
@@ -15,6 +15,7 @@ from pydantic import (
     SkipValidation,
     ValidationError,
     WithJsonSchema,
+    create_model,
     model_validator,
 )
 
@@ -230,6 +231,26 @@ class Budgets(Section):
         return super()._hint(key)
 
 
+def _share(value: object) -> float:
+    return 0.0 if re.fullmatch(r"0\.?0* ?%?", str(value)) else values.fraction(value)
+
+
+class ToleranceSpec(Section):
+    """A change counts if it is larger than both."""
+
+    absolute: _Size | None = None
+    relative: Annotated[float, BeforeValidator(_share), _json("string", "number")] | None = None
+
+
+#: For every metric, `default`; for one, its name.
+Tolerances: Any = create_model(
+    "Tolerances",
+    __base__=Section,
+    __doc__="How much a metric may worsen against a baseline.",
+    **cast(Any, dict.fromkeys(("default", *Budgets.model_fields), (ToleranceSpec | None, None))),
+)
+
+
 class MatrixSpec(Section):
     """A vram-harness matrix."""
 
@@ -247,6 +268,7 @@ class MatrixSpec(Section):
     )
     expect: Annotated[list[ExpectSpec], _one_or_many(_listed, ExpectSpec)] = []
     budgets: Budgets | None = None
+    tolerances: Tolerances | None = None
     boundaries: Annotated[list[BoundarySpec], _one_or_many(_listed, BoundarySpec)] = []
     timeout: _Duration = Field(20 * 60, description="For each case, such as 90s or 20m.")
     host_memory: _Size | None = Field(None, description="Host memory that one case needs.")

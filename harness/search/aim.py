@@ -39,9 +39,18 @@ class Extrapolation:
                     side.setdefault(gauge, []).append((distance(index), spare))
 
         width = distance(failing)
+        used = readings[passing].used
+        # No slope is steeper than if every tensor grew in proportion to the value.
+        steepest = -used / origin if used and sign > 0 and origin > 0 else None
         roots = (
-            _root(passes.get(g, []), failures.get(g, []), sign * self.slopes.get(g, 0), width)
-            for g in {*passes, *failures}
+            _root(
+                passes.get(gauge, []),
+                failures.get(gauge, []),
+                sign * self.slopes.get(gauge, 0),
+                steepest,
+                width,
+            )
+            for gauge in {*passes, *failures}
         )
         root = min((root for root in roots if root is not None), default=math.inf)
         if root > 2 * width:
@@ -50,7 +59,9 @@ class Extrapolation:
         return passing + sign * bisect_right(inside, root, key=distance)
 
 
-def _root(passes: list[Point], failures: list[Point], slope: float, width: float) -> float | None:
+def _root(
+    passes: list[Point], failures: list[Point], slope: float, steepest: float | None, width: float
+) -> float | None:
     """Where one gauge reaches zero. Points are nearest first."""
     if not passes:
         if len(failures) > 1 and failures[1][1] < failures[0][1]:
@@ -69,7 +80,7 @@ def _root(passes: list[Point], failures: list[Point], slope: float, width: float
         return _bent_crossing(apart[1], far, near) if len(apart) > 1 else root
     if len(passes) == 1 and slope < 0:
         return min(at - spare / slope for at, spare in (near, *failures[:1]))
-    if not failures:
+    if not failures or len(passes) > 1:  # A flat gauge says nothing about where it will drop.
         return None
 
     # One request's shortfall is the whole of it only if that request was the last. Believe it
@@ -79,7 +90,10 @@ def _root(passes: list[Point], failures: list[Point], slope: float, width: float
         believed = bound < 2 * width / 3
     else:
         believed = abs(_crossing(near, failures[1]) - bound) < bound / 20 and bound < 0.99 * width
-    return bound if believed else bound / 2
+    if believed:
+        return bound
+    safe = -near[1] / steepest if steepest else 0
+    return safe if bound / 8 < safe < bound else bound / 2
 
 
 def _crossing(first: Point, second: Point) -> float:

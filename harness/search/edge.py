@@ -5,6 +5,7 @@ The aim chooses each point, but only among those from which halving could still 
 aim ends a search in two launches, and a bad one costs little.
 """
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -40,28 +41,26 @@ def narrow(
 ) -> Edge:
     """Adds to `readings`. With a `width` above 1, a round may hold that many points."""
     sign = 1 if failing > passing else -1
-    # Plain bisection needs at least floor(log2(gap)) launches, wherever the edge is.
-    launches_left = abs(failing - passing).bit_length() - 1 + SLACK
+    allowance = _Allowance(*sorted((passing, failing)))
     aimed_rounds = 0
     while (gap := abs(failing - passing)) > 1:
         guess = aim(readings, passing, failing)
         offset = None if guess is None else sign * (guess - passing)
+        low, high = sorted((passing, failing))
         if width > 1:
             offsets = _spread(gap, offset, width, trusted=aimed_rounds < SLACK)
+            points = [passing + sign * offset for offset in offsets]
             aimed_rounds += offset is not None
+        elif offset is None:
+            points = [allowance.spend((low + high) // 2, low, high)]
         else:
-            offsets = [_single(gap, offset, reach=2 ** max(launches_left - 1, 0))]
-            launches_left -= 1
-
-        def inside(index: int, start: int = passing, gap: int = gap) -> bool:
-            return 0 < sign * (index - start) < gap
-
-        points = [passing + sign * offset for offset in offsets]
-        if broken := sorted(filter(inside, readings)):
-            points = [_around(broken, points[0], *sorted((passing, failing)))]
+            # Both neighbours of the edge must run. Start with the one that rules out more.
+            points = [allowance.spend(passing + sign * (offset + (2 * offset < gap)), low, high)]
+        if broken := sorted(index for index in readings if low < index < high):
+            points = [_around(broken, points[0], low, high)]
         readings.update(zip(points, evaluate(points), strict=True))
 
-        seen = sorted(filter(inside, readings), key=lambda index: sign * index)
+        seen = sorted((index for index in readings if low < index < high), reverse=sign < 0)
         failing = next((i for i in seen if readings[i].verdict == "fail"), failing)
         passing = next((i for i in reversed(seen) if readings[i].verdict == "pass"), passing)
         if sign * (failing - passing) < 0:
@@ -69,13 +68,36 @@ def narrow(
     return Edge(passing, failing)
 
 
-def _single(gap: int, guess: int | None, reach: int) -> int:
-    """An offset from the pass that leaves at most `reach` on either side."""
-    if guess is None or gap > 2 * reach:
-        return gap // 2
-    # Both neighbours of the edge must run. Start with the one that rules out more.
-    offset = guess + 1 if 2 * guess < gap else guess
-    return min(max(offset, gap - reach, 1), reach, gap - 1)
+class _Allowance:
+    """Keeps each launch to points from which the search is sure to end in time.
+
+    Plain bisection is a binary tree whose leaves are the possible edges. On the tree's last level
+    each takes one slot, or two if it is found a launch sooner. With n launches left, 2**n slots
+    can be told apart.
+    """
+
+    def __init__(self, low: int, high: int) -> None:
+        self._ends = low, high
+        self._slots = 1 << (high - low - 1).bit_length()
+        self._reach = self._slots << SLACK
+
+    def spend(self, wanted: int, low: int, high: int) -> int:
+        """The allowed point between `low` and `high` that is nearest to `wanted`."""
+        self._reach //= 2
+        inside = range(low + 1, high)
+        start, end = self._slot(low) & ~1, self._slot(high)
+        first = bisect_left(inside, end - self._reach, key=lambda index: self._slot(index) & ~1)
+        last = bisect_right(inside, start + self._reach, key=self._slot) - 1
+        if first > last:
+            return (low + high) // 2  # Crashes have used the allowance up.
+        return min(max(wanted, inside[first]), inside[last])
+
+    def _slot(self, index: int) -> int:
+        (low, high), slot, size = self._ends, 0, self._slots
+        while low < index < high:
+            middle, size = (low + high) // 2, size // 2
+            low, high, slot = (low, middle, slot) if index < middle else (middle, high, slot + size)
+        return slot if index == low else slot + size
 
 
 def _spread(gap: int, guess: int | None, width: int, trusted: bool) -> list[int]:

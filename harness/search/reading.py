@@ -16,6 +16,8 @@ class Reading:
     #: Room left in each thing that can run out, by any name. A failure's is negative, and only a
     #: bound: the launch stopped at the first request that it could not meet.
     spare: Mapping[str, float] = field(default_factory=dict)
+    #: The peak of a pass's tensors.
+    used: float | None = None
     #: Each capture size and its cost, in capture order.
     captured: Mapping[int, float] = field(default_factory=dict)
 

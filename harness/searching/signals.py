@@ -55,7 +55,7 @@ class Signals:
             spare = {gauge: -short - self._margin * (gauge == failure.phase)}
             # Without sizes, the cache's message says nothing about how far off it is.
             known = gauge == failure.phase or (failure.requested_bytes and failure.free_bytes)
-            return Reading("fail", _cause(failure), spare if known else {}, captured)
+            return Reading("fail", _cause(failure), spare if known else {}, captured=captured)
         if result.status != "pass":
             return Reading("broken")
 
@@ -72,7 +72,7 @@ class Signals:
             if tokens and isinstance(longest, int):
                 needed = cache * longest / tokens
             room[_CACHE] = cache - needed
-        return Reading("pass", None, room, captured)
+        return Reading("pass", None, room, result.metrics.peak_allocated_bytes, captured)
 
     def _captured(self, case: Case, result: CaseResult) -> dict[int, float]:
         if not result.ranks:

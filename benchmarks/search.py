@@ -1,0 +1,184 @@
+"""Launches that `boundary` needs on modelled memory curves, beside plain bisection.
+
+    python benchmarks/search.py [SEEDS]
+
+Points are run one at a time, and the two ends are counted. No GPU is involved.
+"""
+
+import random
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from statistics import median
+
+from harness.matrix.axis import DEFAULT_SIZES
+from harness.search.aim import Extrapolation
+from harness.search.boundary import find_edges
+from harness.search.edge import Edge
+from harness.search.graphs import GraphAim
+from harness.search.reading import Aim, Reading, blind
+from harness.units import GiB, MiB
+
+ROOM = 20 * GiB
+
+
+@dataclass(frozen=True)
+class Curve:
+    count: int
+    read: Callable[[int], Reading]
+    aim: Aim
+
+
+def rounded(size: float) -> int:
+    """Up to the 2 MiB in which allocators and drivers grow."""
+    return -int(-size // (2 * MiB)) * 2 * MiB
+
+
+def growing(rng: random.Random, shape: Callable[[int], float], requests: int = 1) -> Curve:
+    """1,000 values. A failure reports only the one of its equal `requests` that was refused."""
+    edge = rng.randrange(999)
+    scale = ROOM / (shape(edge) + rng.uniform(0.1, 0.9) * (shape(edge + 1) - shape(edge)))
+
+    def read(index: int) -> Reading:
+        need = scale * shape(index)
+        if index <= edge:
+            return Reading("pass", spare={"run": max(ROOM - rounded(need), 0)})
+        request = need / requests
+        return Reading("fail", spare={"run": min(ROOM % request - request, 0)})
+
+    return Curve(1000, read, Extrapolation())
+
+
+def linear(rng: random.Random, requests: int) -> Curve:
+    return growing(rng, lambda index: index + 1, requests)
+
+
+def uneven(rng: random.Random) -> Curve:
+    """Each value adds from half to one and a half times the mean."""
+    totals = [0.0]
+    for _ in range(1000):
+        totals.append(totals[-1] + rng.uniform(0.5, 1.5))
+    return growing(rng, lambda index: totals[index + 1], requests=8)
+
+
+def bent(rng: random.Random, share: float) -> Curve:
+    """`share` of the growth over the range is quadratic."""
+    return growing(rng, lambda i: (1 - share) * (i + 1) + share * (i + 1) ** 2 / 1000, requests=8)
+
+
+def stepped(rng: random.Random) -> Curve:
+    tread = rng.choice([8, 16, 64, 128])
+    stair = ROOM / (rng.randrange(1, 999 // tread + 1) + rng.random())
+
+    def read(index: int) -> Reading:
+        spare = ROOM - stair * (index // tread + 1)
+        return Reading("pass" if spare >= 0 else "fail", spare={"run": spare})
+
+    return Curve(1000, read, Extrapolation())
+
+
+def reporting(rng: random.Random, spare: Callable[[int], float]) -> Curve:
+    """An edge that has nothing to do with what the launches report."""
+    edge = rng.randrange(999)
+
+    def read(index: int) -> Reading:
+        if index <= edge:
+            return Reading("pass", spare={"run": spare(index)})
+        return Reading("fail", spare={"run": -spare(index)})
+
+    return Curve(1000, read, Extrapolation())
+
+
+def noisy(rng: random.Random) -> Curve:
+    """Headroom is off by up to 32 MiB either way."""
+    curve, errors = linear(rng, 8), [rng.uniform(-32, 32) * MiB for _ in range(1000)]
+
+    def read(index: int) -> Reading:
+        reading = curve.read(index)
+        spare = reading.spare["run"] + errors[index]
+        return replace(reading, spare={"run": max(spare, 0)}) if spare > 0 else reading
+
+    return replace(curve, read=read)
+
+
+def misleading(rng: random.Random) -> Curve:
+    figures = [rng.uniform(0, ROOM) for _ in range(1000)]
+    return reporting(rng, figures.__getitem__)
+
+
+def graphs(rng: random.Random, shared_pool: bool) -> Curve:
+    """67 sizes, captured largest first. Each costs the driver about the same."""
+    sizes, each = DEFAULT_SIZES, rng.uniform(8, 48) * MiB
+    driver = {size: each * rng.uniform(0.9, 1.1) for size in sizes}
+    per_token = rng.uniform(0.05, 0.5) * MiB
+
+    def costs(index: int) -> dict[int, float]:
+        pooled = sizes[index : index + 1] if shared_pool else sizes
+        return {
+            size: rounded(driver[size]) + rounded(per_token * size * (size in pooled))
+            for size in reversed(sizes[: index + 1])
+        }
+
+    edge = rng.randrange(66)
+    room = rng.uniform(sum(costs(edge).values()), sum(costs(edge + 1).values()))
+
+    def read(index: int) -> Reading:
+        captured: dict[int, float] = {}
+        left = room
+        for size, cost in costs(index).items():
+            if cost > left:
+                return Reading("fail", spare={"capture": -2 * MiB}, captured=captured)
+            captured[size] = cost
+            left -= cost
+        return Reading("pass", spare={"capture": left}, captured=captured)
+
+    return Curve(len(sizes), read, GraphAim(sizes, sizes, ["capture"]))
+
+
+CURVES: dict[str, Callable[[random.Random], Curve]] = {
+    "67 graph sizes, one pool": partial(graphs, shared_pool=True),
+    "67 graph sizes, a pool each": partial(graphs, shared_pool=False),
+    "linear, one tensor": partial(linear, requests=1),
+    "linear, many tensors": partial(linear, requests=40),
+    "linear, uneven": uneven,
+    "linear, noisy": noisy,
+    "slightly bent": partial(bent, share=0.1),
+    "quadratic": partial(bent, share=1),
+    "stepped": stepped,
+    "flat": partial(reporting, spare=lambda index: GiB),
+    "misleading": misleading,
+}
+
+
+def search(curve: Curve, aim: Aim, width: int = 1) -> tuple[list[Edge], list[Sequence[int]]]:
+    """The edges, and the points of each round."""
+    rounds: list[Sequence[int]] = []
+
+    def evaluate(points: Sequence[int]) -> list[Reading]:
+        rounds.append(points)
+        return [curve.read(point) for point in points]
+
+    return find_edges(evaluate, curve.count, aim, width=width), rounds
+
+
+def launches(curve: Curve, aim: Aim) -> int:
+    return sum(map(len, search(curve, aim)[1]))
+
+
+def main(seeds: int = 500) -> None:
+    print(
+        f"{'curve':30}{'median':>8}{'most':>6}{'plain median':>14}{'most':>6}{'worst excess':>14}"
+    )
+    for name, make in CURVES.items():
+        curves = [make(random.Random(seed)) for seed in range(seeds)]
+        aimed = [launches(curve, curve.aim) for curve in curves]
+        plain = [launches(curve, blind) for curve in curves]
+        excess = max(ours - theirs for ours, theirs in zip(aimed, plain, strict=True))
+        print(
+            f"{name:30}{median(aimed):8g}{max(aimed):6}{median(plain):14g}{max(plain):6}{excess:+14}"
+        )
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
