@@ -58,6 +58,7 @@ class Runner:
         self.results: dict[str, CaseResult] = {}
         self._earlier = folder.finished()
         self._cancel = threading.Event()
+        self._cancelled = False
         self._probe_locks: dict[str, threading.Lock] = {}
         self._within = threading.local()
 
@@ -65,9 +66,25 @@ class Runner:
     def seats(self) -> int:
         return sum(len(machine.gpus) for machine in self.pool.machines)
 
+    def cancel(self) -> None:
+        """From any thread: end what is running, and refuse more."""
+        self._cancelled = True
+        self._cancel.set()
+
+    def beside(self, folder: RunFolder) -> "Runner":
+        """A runner for the same cases again, in another folder. The two are cancelled together."""
+        other = Runner(self.pool, folder, self.planner, self.watcher, self.group)
+        other._cancel, other._cancelled = self._cancel, self._cancelled
+        return other
+
+    def _begin(self) -> None:
+        """An earlier call's error must not cancel this one."""
+        if not self._cancelled:
+            self._cancel.clear()
+
     def run(self, cases: Sequence[Case]) -> list[CaseResult]:
         """Results in the order given. An OOM is a result like any other."""
-        self._cancel.clear()
+        self._begin()
         futures: dict[Case, Future[CaseResult]] = {}
         with ThreadPoolExecutor(self.seats, thread_name_prefix="case") as threads:
             try:
@@ -98,7 +115,7 @@ class Runner:
                 raise
 
         if not hasattr(self._within, "task"):
-            self._cancel.clear()
+            self._begin()
         with ThreadPoolExecutor(limit or self.seats, thread_name_prefix="search") as threads:
             try:
                 futures = [threads.submit(guarded, task) for task in tasks]

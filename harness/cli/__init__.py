@@ -12,7 +12,19 @@ from typing import Annotated
 import typer
 
 from harness import __version__
-from harness.cli import bisect, boundary, calibrate, doctor, envs, explain, listing, record, run
+from harness.cli import (
+    baseline,
+    bisect,
+    boundary,
+    calibrate,
+    compare,
+    doctor,
+    envs,
+    explain,
+    listing,
+    record,
+    run,
+)
 from harness.errors import ExitCode, HarnessError
 
 app = typer.Typer(
@@ -28,6 +40,8 @@ app.command("run")(run.command)
 app.command("record", context_settings={"allow_interspersed_args": False})(record.command)
 app.command("boundary")(boundary.command)
 app.add_typer(bisect.app, name="bisect")
+app.command("compare")(compare.command)
+app.command("baseline")(baseline.command)
 app.command("explain")(explain.command)
 app.command("calibrate")(calibrate.command)
 app.command("doctor")(doctor.command)

@@ -36,4 +36,6 @@ Resume = Annotated[
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", metavar="N", min=1, help="Launch up to N points at once.")
 ]
+Stacks = Annotated[bool, Option("--stacks", help="Record which Python lines allocate.")]
+Force = Annotated[bool, Option("--force", help="Compare even across GPUs, drivers or emulation.")]
 Json = Annotated[bool, Option("--json", help="One JSON document on stdout; the rest on stderr.")]

@@ -2,17 +2,28 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 
 from harness.errors import ExitCode, MachineFault
+from harness.gate import hold_against, learn_noise
 from harness.matrix import Case
 from harness.report import wording
+from harness.report.comparison import print_comparison
 from harness.report.searches import print_search
 from harness.report.terminal import console, print_run, text
+from harness.results.baseline import Baseline
 from harness.results.folder import RunFolder
 from harness.results.verdict import exit_code
 from harness.runner import Runner
 from harness.searching.boundary import answer, declared
 from harness.session import Session
+
+
+@dataclass(frozen=True)
+class Gate:
+    baseline: Baseline | None = None
+    force: bool = False
+    repeat: int = 1
 
 
 def announce(session: Session, folder: RunFolder, count: int) -> None:
@@ -28,13 +39,20 @@ def run_and_show(
     progress: AbstractContextManager[object],
     as_json: bool,
     detail: bool,
+    gate: Gate = Gate(),
 ) -> ExitCode:
     """What had finished is saved and shown even after Ctrl-C."""
+    comparison = None
     try:
         with progress:
             code = exit_code(runner.run(cases))
             if code != ExitCode.MACHINE_FAULT:
-                answer(runner, declared(cases))
+                learn_noise(runner, cases, gate.repeat)
+                searches = answer(runner, declared(cases))
+                if gate.baseline:
+                    comparison = hold_against(gate.baseline, runner, cases, searches, gate.force)
+                code = exit_code(runner.results.values())
+                code = code or (comparison.exit_code if comparison else code)
     except MachineFault as fault:
         console(stderr=True).print(text(f"error: {fault}", "red"), soft_wrap=True)
         code = ExitCode.MACHINE_FAULT
@@ -42,11 +60,15 @@ def run_and_show(
         code = ExitCode.INTERRUPTED
     finally:
         results = [runner.results.get(c.id) or runner.skipped(c, "Not run.") for c in cases]
+        runner.folder.run.comparison = comparison
         run = runner.folder.finish(results)
     console(stderr=True).print()
     for search in run.searches:
         print_search(console(stderr=as_json), search, detail)
     print_run(console(stderr=as_json), run, detail)
+    if comparison:
+        console(stderr=as_json).print()
+        print_comparison(console(stderr=as_json), comparison)
     if as_json:
         print(run.to_json())
     return code

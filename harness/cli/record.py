@@ -16,6 +16,7 @@ def command(
     python: o.Python = None,
     emulate: o.Emulate = None,
     real: o.Real = False,
+    stacks: o.Stacks = False,
     as_json: o.Json = False,
 ) -> None:
     """Run any command once, unchanged, and show where its GPU memory went."""
@@ -32,7 +33,9 @@ def command(
     from harness.workloads.planner import Planner
     from harness.workloads.replay import save_matrices
 
-    planner = Planner(Checkout.around(Path.cwd()), python, echo=(2 if as_json else 1, 2))
+    planner = Planner(
+        Checkout.around(Path.cwd()), python, echo=(2 if as_json else 1, 2), stacks=stacks
+    )
     # Someone who records a script on a busy GPU means to; the neighbour is in the result.
     with open_session(Options(emulate, real, dirty_wait=None)) as session:
         if gpus and gpus > session.widest:

@@ -1,5 +1,6 @@
 """`vram-harness run`"""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -18,18 +19,30 @@ def command(
     ray_address: o.RayAddress = None,
     dirty_wait: o.DirtyWait = 30,
     resume: o.Resume = False,
+    baseline: Annotated[
+        Path | None,
+        typer.Option(metavar="RUN", help="Fail on regressions against this run or baseline file."),
+    ] = None,
+    force: o.Force = False,
+    repeat: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Run each case N times, to learn the noise.")
+    ] = 1,
+    stacks: o.Stacks = False,
+    git_bisect: Annotated[
+        bool, typer.Option("--git-bisect", help="Exit as a `git bisect run` step should.")
+    ] = False,
     detail: Annotated[
         bool, typer.Option("--detail", "-v", help="Also show ranks, phases and graphs.")
     ] = False,
     as_json: o.Json = False,
 ) -> None:
     """Run a matrix's cases, and check them against its expectations and budgets."""
-    from pathlib import Path
-
-    from harness.cli.output import announce, run_and_show
+    from harness.cli.git_codes import exit_codes_for_git, git_code
+    from harness.cli.output import Gate, announce, run_and_show
     from harness.matrix import load_matrix
     from harness.report.progress import LiveProgress
     from harness.report.terminal import console
+    from harness.results.baseline import Baseline
     from harness.results.folder import RunFolder
     from harness.runner import Runner
     from harness.searching.boundary import declared
@@ -37,18 +50,20 @@ def command(
     from harness.workloads.checkout import Checkout
     from harness.workloads.planner import Planner
 
-    loaded = load_matrix(matrix, settings or ())
-    cases = loaded.select(keyword)
-    planner = Planner(Checkout.around(Path.cwd()), python)
-    with open_session(Options(emulate, real, ray_address, dirty_wait), loaded) as session:
-        ends = [case for question in declared(cases) for case in question.ends]
-        loaded.check_fits([*cases, *ends], session.widest)
-        loaded.check_models(cases)
-        session.check_workloads(cases, planner)
-        start = RunFolder.resume if resume else RunFolder.create
-        folder = start(out, loaded.name, session.box, session.emulated)
-        announce(session, folder, len(cases))
-        progress = LiveProgress(console(stderr=True), None if ends else len(cases))
-        runner = Runner(session.pool, folder, planner, progress)
-        code = run_and_show(runner, cases, progress, as_json, detail or len(cases) == 1)
-    raise typer.Exit(code)
+    with exit_codes_for_git(git_bisect):
+        loaded = load_matrix(matrix, settings or ())
+        cases = loaded.select(keyword)
+        planner = Planner(Checkout.around(Path.cwd()), python, stacks=stacks)
+        gate = Gate(Baseline.load(baseline) if baseline else None, force, repeat)
+        with open_session(Options(emulate, real, ray_address, dirty_wait), loaded) as session:
+            ends = [case for question in declared(cases) for case in question.ends]
+            loaded.check_fits([*cases, *ends], session.widest)
+            loaded.check_models(cases)
+            session.check_workloads(cases, planner)
+            start = RunFolder.resume if resume else RunFolder.create
+            folder = start(out, loaded.name, session.box, session.emulated)
+            announce(session, folder, len(cases))
+            progress = LiveProgress(console(stderr=True), None if ends else len(cases) * repeat)
+            runner = Runner(session.pool, folder, planner, progress)
+            code = run_and_show(runner, cases, progress, as_json, detail or len(cases) == 1, gate)
+        raise typer.Exit(git_code(code, runner.results.values()) if git_bisect else code)

@@ -16,6 +16,7 @@ from harness.workloads.launch import Launch, Process
 _PEER_GRACE_SECONDS = 1.0
 #: After an uncaught exception Python may wait for ever, on a thread or on NCCL's shutdown.
 _EXIT_GRACE_SECONDS = 5.0
+_RESULTS = ("logs/*.log", "events/*.jsonl", "events/*.pickle")
 _CHUNK_BYTES = 4 << 20
 
 
@@ -71,7 +72,7 @@ class Job:
 
     def new_output(self) -> dict[str, bytes]:
         chunks = {}
-        for file in (*self._folder.glob("logs/*.log"), *self._folder.glob("events/*.jsonl")):
+        for file in (file for pattern in _RESULTS for file in self._folder.glob(pattern)):
             with file.open("rb") as stream:
                 stream.seek(self._offsets.get(file, 0))
                 data = stream.read(_CHUNK_BYTES)

@@ -16,14 +16,19 @@ import torch
 
 #: Several forward passes of a large model, and a snapshot still takes well under 0.1 s.
 RING_ENTRIES = 20_000
+RING_ENTRIES_WITH_STACKS = 60_000
 _DEFAULT_POOL = (0, 0)
 _SMALL_BLOCK, _SMALL_PAGE, _LARGE_PAGE = 1 << 20, 2 << 20, 20 << 20
 
 
-def start() -> None:
+def start(stacks: bool) -> None:
     # The cudaMallocAsync backend and pluggable allocators keep no history.
     if torch.cuda.get_allocator_backend() == "native" and not torch._C._cuda_isHistoryEnabled():
-        torch.cuda.memory._record_memory_history("all", context=None, max_entries=RING_ENTRIES)
+        record = torch.cuda.memory._record_memory_history
+        if stacks:
+            record("all", context="alloc", stacks="python", max_entries=RING_ENTRIES_WITH_STACKS)
+        else:
+            record("all", context=None, max_entries=RING_ENTRIES)
 
 
 def snapshot() -> dict[str, Any] | None:

@@ -29,5 +29,14 @@ class Journal:
         """The handler is in C, so it answers even while a collective blocks the interpreter."""
         faulthandler.register(STACKS_SIGNAL, self._open(".stacks"), all_threads=True)
 
+    def save_snapshot(self, taken: object) -> None:
+        """For PyTorch's viewer. The first is kept, which is the one at an OOM if there was one."""
+        import pickle
+
+        if not os.path.exists(f"{self._stem}.pickle"):
+            with open(f"{self._stem}.draft", "wb") as file:
+                pickle.dump(taken, file)
+            os.rename(file.name, f"{self._stem}.pickle")
+
     def _open(self, suffix: str) -> int:
         return os.open(self._stem + suffix, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)

@@ -9,5 +9,7 @@ NAME_VARIABLE = "VRAM_PROBE_NAME"
 #: Where a process says that it is ready, in a file of its name, and waits for `RELEASE_FILE`.
 HOLD_VARIABLE = "VRAM_PROBE_HOLD"
 RELEASE_FILE = "release"
+#: If set, record Python stacks. Files under the folder that it names get relative paths.
+STACKS_VARIABLE = "VRAM_PROBE_STACKS"
 #: Makes a process write its stacks beside its events. Engines use SIGUSR1 and SIGUSR2 themselves.
 STACKS_SIGNAL = signal.SIGRTMIN + 3

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .journal import Journal
-from .protocol import EVENTS_VARIABLE
+from .protocol import EVENTS_VARIABLE, STACKS_VARIABLE
 
 if TYPE_CHECKING:
     from .meter import Meter
@@ -51,6 +51,7 @@ class Recorder:
         """Also runs after a fork: the child has its own file, and cannot use its parent's CUDA."""
         folder = os.environ.get(EVENTS_VARIABLE)
         self.journal = Journal(folder) if folder else None
+        self._stacks_root = os.environ.get(STACKS_VARIABLE)
         self.capturing = False
         self.ticking = True
         #: Pools whose last graph is gone. PyTorch frees them when it next needs memory.
@@ -84,7 +85,7 @@ class Recorder:
         )
         threading.Thread(target=self._tick, name="vram-probe", daemon=True).start()
         torch._C._cuda_attach_out_of_memory_observer(self._out_of_memory)  # type: ignore[attr-defined]
-        history.start()
+        history.start(stacks=bool(self._stacks_root))
 
     @guarded
     def note(self, event: str, **fields: object) -> None:
@@ -121,7 +122,7 @@ class Recorder:
                     marks = self._unexplained.setdefault(meter.index, [(0, 0)])
                     marks.append((self._count, reading["allocations"]))
                 if deep and readings:
-                    self._explain(readings)
+                    self._explain(readings, last=why in ("oom", "exit"))
                 gpus = {meter.uuid: reading for meter, reading in readings.items()}
                 self._allocations = {uuid: gpu["allocations"] for uuid, gpu in gpus.items()}
                 self.note(
@@ -137,10 +138,12 @@ class Recorder:
                 self._sampling = False
 
     @guarded
-    def _explain(self, readings: dict[Meter, dict[str, Any]]) -> None:
-        from . import history
+    def _explain(self, readings: dict[Meter, dict[str, Any]], last: bool) -> None:
+        from . import history, stacks
 
         taken = history.snapshot()
+        if taken and last and self._stacks_root and self.journal:
+            self.journal.save_snapshot(taken)
         for meter, reading in readings.items():
             marks = self._unexplained[meter.index]
             self._unexplained[meter.index] = marks[-1:]
@@ -150,10 +153,13 @@ class Recorder:
             reading["held"] = heap.held
             now = reading["allocations"]
             held = heap.rewind(now - marks[0][1])
+            if self._stacks_root:
+                rows = stacks.peaks_by_line(taken, meter.index, len(held), self._stacks_root)
+                self.note("lines", gpu=meter.uuid, rows=rows)
             reading["peaks_held"] = {
-                number: max(held[now - last : now - first], default=0)
-                for (_, first), (number, last) in zip(marks, marks[1:])  # noqa: B905, RUF007
-                if 0 <= now - last <= now - first <= len(held)
+                number: max(held[now - end : now - start], default=0)
+                for (_, start), (number, end) in zip(marks, marks[1:])  # noqa: B905, RUF007
+                if 0 <= now - end <= now - start <= len(held)
             }
 
     def _name_engine(self) -> None:

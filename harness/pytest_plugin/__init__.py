@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 MEETING = pytest.StashKey[tuple[str, int]]()
 #: A property of a test's report. It makes the exit code 3, which tells CI to retry.
 MACHINE_FAULT = "vram_machine_fault"
+#: Another: the case was held against the baseline. If none was, the exit code is 4.
+COMPARED = "vram_compared"
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "emulate": {"metavar": "BOX", "help": "emulate GPUs: 4xL4, 2xH100, 4x./profile.yaml"},
@@ -31,9 +33,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "out": {"metavar": "DIR", "help": "the run folder; by default in vram-runs/"},
     "python": {"metavar": "PATH", "help": "the workloads' interpreter"},
     "set": {"action": "append", "metavar": "KEY=VALUE", "help": "override a parameter"},
+    "baseline": {"metavar": "RUN", "help": "fail a matrix's cases that regressed against this"},
+    "stacks": {"action": "store_true", "help": "record which Python lines allocate"},
     "ray-address": {"metavar": "ADDRESS", "help": "join this Ray cluster"},
 }
-_SHORT = ("emulate", "real")
+_SHORT = ("emulate", "real", "baseline")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -55,19 +59,22 @@ def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None]:
             parser.getgroup("vram-harness").addoption(f"--{name}", **settings)
 
 
-class _Faults:
-    seen = False
+class _Properties:
+    """Reports reach the leading process also from xdist's workers."""
+
+    def __init__(self) -> None:
+        self.seen: set[str] = set()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self.seen |= any(name == MACHINE_FAULT for name, _ in report.user_properties)
+        self.seen.update(name for name, _ in report.user_properties)
 
 
-_FAULTS = pytest.StashKey[_Faults]()
+_PROPERTIES = pytest.StashKey[_Properties]()
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.stash[_FAULTS] = _Faults()
-    config.pluginmanager.register(config.stash[_FAULTS])
+    config.stash[_PROPERTIES] = _Properties()
+    config.pluginmanager.register(config.stash[_PROPERTIES])
     config.addinivalue_line(
         "markers", "vram(gpus=N, box=BOX): hold N GPUs for this test; need this emulated box"
     )
@@ -128,6 +135,11 @@ def pytest_sessionfinish(session: pytest.Session) -> Generator[None]:
         from harness.pytest_plugin.summary import finish
 
         finish(session)
-    if session.exitstatus == pytest.ExitCode.TESTS_FAILED and session.config.stash[_FAULTS].seen:
+    seen, option = session.config.stash[_PROPERTIES].seen, session.config.option
+    if session.exitstatus == pytest.ExitCode.TESTS_FAILED and MACHINE_FAULT in seen:
         session.exitstatus = ExitCode.MACHINE_FAULT
+    gating = option.vram_baseline and owner == os.getpid() and not option.collectonly
+    if gating and session.exitstatus == pytest.ExitCode.OK and COMPARED not in seen:
+        print("\nNo case is in the baseline, so nothing was compared.")
+        session.exitstatus = ExitCode.INCONCLUSIVE
     yield

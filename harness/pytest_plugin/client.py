@@ -49,7 +49,13 @@ def ask(config: pytest.Config, request: object) -> Any:
 def _start_host(config: pytest.Config, folder: Path) -> None:
     out = config.option.vram_out
     leader = config.stash[MEETING][1]
-    settings = Settings(options_of(config), out and Path(out), config.option.vram_python, leader)
+    settings = Settings(
+        options_of(config),
+        out and Path(out),
+        config.option.vram_python,
+        config.option.vram_stacks,
+        leader,
+    )
     with (folder / _LOG).open("wb") as log:
         # In a session of its own, so that Ctrl-C reaches the tests and it then winds up in order.
         host = subprocess.Popen(

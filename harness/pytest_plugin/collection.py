@@ -9,6 +9,7 @@ import pytest
 
 from harness.errors import BadInput, HarnessError
 from harness.matrix import Case, Matrix, load_matrix
+from harness.pytest_plugin import COMPARED
 from harness.text import read_text
 
 _WORKLOAD = re.compile(r"""(^|[{,]\s*)["']?workload["']?\s*:""", re.MULTILINE)
@@ -44,12 +45,18 @@ class CaseItem(pytest.Item):
         from harness.pytest_plugin.fixture import Vram, describe
 
         vram = Vram(self, group=self.matrix.name)
-        result = vram.run_declared(self.matrix, self.case)
+        result, comparison = vram.run_declared(self.matrix, self.case)
         self.user_properties += [("status", result.status), ("emulated", result.emulated)]
         self.user_properties += result.metrics.model_dump(exclude_none=True).items()
-        if result.findings:
-            headline = "; ".join(finding.message for finding in result.findings)
-            pytest.fail(f"{headline}\n\n{describe(result)}", pytrace=False)
+        problems = [finding.message for finding in result.findings]
+        if comparison and comparison.new_cases:
+            self.warn(pytest.PytestWarning("this case is not in the baseline"))
+        elif comparison:
+            moved = [change for part in comparison.boundaries for change in part.changes]
+            problems += [change.message for change in moved if change.worse] + comparison.reasons
+            self.user_properties.append((COMPARED, True))
+        if problems:
+            pytest.fail(f"{'; '.join(problems)}\n\n{describe(result, comparison)}", pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, f"{self.matrix.name} {self.name}"

@@ -19,9 +19,11 @@ from harness.matrix import Case, Matrix, load_matrix
 from harness.pytest_plugin import MACHINE_FAULT, MEETING
 from harness.pytest_plugin.client import ask, options_of
 from harness.pytest_plugin.messages import Describe, Description, Work
+from harness.pytest_plugin.work import run_declared, run_one
+from harness.report.comparison import comparison_block
 from harness.report.terminal import case_details, console
+from harness.results.changes import Comparison
 from harness.results.model import CaseResult
-from harness.runner import Runner
 
 if TYPE_CHECKING:
     from harness.searching import BoundarySearch, ParamsBisect
@@ -79,15 +81,19 @@ class Vram:
     def run(self, case: Case, **params: Any) -> CaseResult:
         """An OOM is a result, not an exception."""
         with self._plain_errors():
-            result = self._result(_run_one, case.with_params(params) if params else case)
+            result = _unless_skipped(
+                self._work(run_one, case.with_params(params) if params else case)
+            )
         self._item.add_report_section("call", f"vram {result.id}", describe(result))
         return result
 
-    def run_declared(self, matrix: Matrix, case: Case) -> CaseResult:
-        """A case as its matrix has it, with the boundaries that the matrix declares."""
+    def run_declared(self, matrix: Matrix, case: Case) -> tuple[CaseResult, Comparison | None]:
+        """A case as its matrix has it, with its boundaries, and against `--baseline` if given."""
+        baseline = self._item.config.option.vram_baseline
         with self._plain_errors():
             self._adopt(matrix)
-            return self._result(_run_with_boundaries, case)
+            result, comparison = self._work(run_declared, case, baseline and Path(baseline))
+            return _unless_skipped(result), comparison
 
     def check(self, case: Case, **params: Any) -> CaseResult:
         """Like `run`, but fails the test on an unexpected status or a broken budget."""
@@ -146,12 +152,6 @@ class Vram:
         finally:
             lease.release()
 
-    def _result(self, function: Callable[[Runner, Case], CaseResult], case: Case) -> CaseResult:
-        result = self._work(function, case)
-        if result.status == "skipped":
-            raise MachineFault("; ".join(result.notes))
-        return result
-
     def _work(self, function: Callable[..., _T], case: Case, *arguments: Any) -> _T:
         choice = self._choices.get(case.plan.at.source, self._choice)
         with self._plain_errors():
@@ -198,13 +198,15 @@ def open_vram(item: pytest.Item) -> Iterator[Vram]:
         yield vram
 
 
-def describe(result: CaseResult) -> str:
+def describe(result: CaseResult, comparison: Comparison | None = None) -> str:
     """The diagnosis, and the tables of ranks, phases and graphs."""
     text = io.StringIO()
     out = console(text)
     out.print(f"{result.status} on {'emulated' if result.emulated else 'real'} GPUs")
     for part in case_details(result, detail=True):
         out.print(part)
+    for change in comparison.cases + comparison.boundaries if comparison else ():
+        out.print(f"\nAgainst the baseline: {change.verdict}", comparison_block(change))
     return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
 
@@ -218,9 +220,7 @@ def _skip_if_too_few(count: int, found: Description) -> None:
         _skip(f"needs {count} GPUs, and this box has {there}")
 
 
-def _run_one(runner: Runner, case: Case) -> CaseResult:
-    return runner.run([case])[0]
-
-
-def _run_with_boundaries(runner: Runner, case: Case) -> CaseResult:
-    return _run_one(runner, case)
+def _unless_skipped(result: CaseResult) -> CaseResult:
+    if result.status == "skipped":
+        raise MachineFault("; ".join(result.notes))
+    return result

@@ -40,7 +40,9 @@ class Host:
     def __init__(self, settings: Settings, stack: ExitStack) -> None:
         self._settings = settings
         self._stack = stack
-        self._planner = Planner(Checkout.around(Path.cwd()), settings.python)
+        self._planner = Planner(
+            Checkout.around(Path.cwd()), settings.python, stacks=settings.stacks
+        )
         self._sessions: dict[BoxSpec | None, Session] = {}
         self._folder: RunFolder | None = None
         self._results: list[CaseResult] = []
@@ -111,10 +113,9 @@ class Host:
             while not wait([future], timeout=0.1).done:
                 # A test says nothing while it waits, so anything to read is its end.
                 if self._stopping.is_set() or client.poll():
-                    runner._cancel.set()
-        if isinstance(result := future.result(), CaseResult):
-            self._results.append(result)
-        return result
+                    runner.cancel()
+        self._results += runner.results.values()
+        return future.result()
 
     def _session(self, choice: GpuChoice) -> Session:
         box = choice.decide()

@@ -19,6 +19,7 @@ class Settings:
     options: Options
     out: Path | None
     python: str | None
+    stacks: bool
     #: The pytest process that the host must not outlive.
     leader: int
 

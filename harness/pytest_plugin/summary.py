@@ -11,8 +11,7 @@ from harness.pytest_plugin import MEETING
 from harness.pytest_plugin.client import ask
 from harness.pytest_plugin.messages import Stop
 from harness.report import wording
-from harness.report.terminal import _case_table as case_table
-from harness.report.terminal import console
+from harness.report.terminal import case_table, console
 from harness.results.model import Run
 
 

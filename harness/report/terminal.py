@@ -56,7 +56,7 @@ def status_of(case: CaseResult) -> Text:
 
 def print_run(out: Console, run: Run, detail: bool = False) -> None:
     out.print(text(f"{run.name} on {wording.hardware(run)}", "bold"))
-    out.print(_case_table(run.cases))
+    out.print(case_table(run.cases))
     for case in run.cases:
         if parts := list(case_details(case, detail)):
             out.print()
@@ -71,7 +71,8 @@ def print_run(out: Console, run: Run, detail: bool = False) -> None:
 
 
 def case_details(case: CaseResult, detail: bool) -> Iterator[RenderableType]:
-    yield from (text(finding.message, "red") for finding in case.findings)
+    # A regression is shown with the comparison, which also says why.
+    yield from (text(f.message, "red") for f in case.findings if f.kind != "regression")
     if case.failure:
         yield failure_block(case.failure)
         if case.folder and case.findings:
@@ -150,7 +151,7 @@ def plain_table(labels: Sequence[str], numbers: Sequence[str] = ()) -> Table:
     return table
 
 
-def _case_table(cases: list[CaseResult]) -> Table:
+def case_table(cases: list[CaseResult]) -> Table:
     parts = _measured(case.metrics for case in cases)
     table = plain_table(["case", "status"], [_PARTS[part] for part in parts])
     table.columns[1].no_wrap = True

@@ -9,6 +9,7 @@ from harness.results.events import Trace, read_traces
 from harness.results.model import CaseResult, Environment, Metrics, RankResult, Status
 from harness.results.ranks import derive_ranks, result_of
 from harness.results.trust import qualify
+from harness.results.verdict import tolerances_of
 from harness.workloads.launch import Launch
 
 
@@ -37,6 +38,7 @@ def assemble(
         metrics=Metrics.worst([rank.metrics for rank in results]),
         lower_bound=status != "pass",
         ranks=results,
+        tolerances=tolerances_of(case),
         notes=_notes(traces, results, outcome, status),
         unknown_calls=outcome.unknown_calls,
         environment=_environment(traces, outcome, commit),

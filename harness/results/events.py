@@ -10,6 +10,7 @@ engine       name, variables
 arguments    params (as a matrix has them), model_config, python
 compile_cache  state (cold, warm or null)
 error        fatal, where (phase, size, mode, time), chain (exceptions, root cause first)
+lines        gpu, rows (file, line, function, source, peak live bytes); with --stacks
 complaint    text: something that the probe could not measure
 exit         from a process that imported torch but never used CUDA
 """

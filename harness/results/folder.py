@@ -123,16 +123,18 @@ class RunFolder:
 
     def save_case(self, folder: Path, result: CaseResult) -> None:
         result.folder = str(folder.relative_to(self.path))
-        _replace(folder / "result.json", result.model_dump_json(indent=1))
+        replace_file(folder / "result.json", result.model_dump_json(indent=1))
 
     def save_search(self, name: str, search: AnySearch) -> None:
         """A file of its own, so that searches in other threads and processes do not collide."""
-        _replace(self.path / "searches" / f"{_unique(name)}.json", search.model_dump_json(indent=1))
+        replace_file(
+            self.path / "searches" / f"{_unique(name)}.json", search.model_dump_json(indent=1)
+        )
 
     def finish(self, cases: list[CaseResult]) -> Run:
         self.run.cases = cases
         self.run.searches = _searches(self.path) or self.run.searches
-        _replace(self.path / "run.json", self.run.to_json())
+        replace_file(self.path / "run.json", self.run.to_json())
         return self.run
 
 
@@ -184,7 +186,7 @@ def _read_json(file: Path) -> object:
         raise BadInput(f"{file} is damaged: {error}") from error
 
 
-def _replace(file: Path, text: str) -> None:
+def replace_file(file: Path, text: str) -> None:
     """A reader sees the old file or the new one, never half of either."""
     draft = file.with_name(f".{file.name}.{os.getpid()}")
     try:

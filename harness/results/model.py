@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from harness.results.changes import Comparison, LineRow
 from harness.results.failure import Failure
 
 SCHEMA = 1
@@ -91,6 +92,8 @@ class RankResult(BaseModel):
     engine_figures: dict[str, int | None] = {}
     #: OOM errors that the workload caught and survived.
     caught_ooms: int = 0
+    #: With `--stacks`, largest first.
+    lines: list[LineRow] = []
 
 
 class Environment(BaseModel):
@@ -117,9 +120,14 @@ class Environment(BaseModel):
 class Finding(BaseModel):
     """A reason for exit code 1."""
 
-    kind: Literal["status", "budget"]
+    kind: Literal["status", "budget", "regression"]
     message: str
     metric: str | None = None
+
+
+class Tolerance(BaseModel):
+    absolute: int | None = None
+    relative: float | None = None
 
 
 class CaseResult(BaseModel):
@@ -141,6 +149,10 @@ class CaseResult(BaseModel):
     profile_checked: bool | None = None
     ranks: list[RankResult] = []
     findings: list[Finding] = []
+    #: The matrix's, by metric or `default`, so that `compare` needs no matrix.
+    tolerances: dict[str, Tolerance] = {}
+    #: Each metric's spread over `--repeat` runs.
+    noise: dict[str, int] = {}
     #: What a reader should know before trusting the figures, or why the case was skipped.
     notes: list[str] = []
     #: CUDA calls that the emulator let pass without knowing what they do to memory.
@@ -246,6 +258,8 @@ class Run(BaseModel):
     box: str
     cases: list[CaseResult] = []
     searches: list[AnySearch] = []
+    #: With `--baseline`.
+    comparison: Comparison | None = None
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=1)

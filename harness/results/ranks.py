@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, groupby
 
+from harness.results.changes import LineRow
 from harness.results.events import Event, Trace
 from harness.results.graphs import Graph, graph_total, graphs_in, rows_of
 from harness.results.intervals import Interval, intervals_of
@@ -143,8 +144,20 @@ def result_of(rank: Rank, launched: float, fatal_oom: Event | None) -> RankResul
         graphs=rows_of(rank.graphs),
         graph_remainder_bytes=remainder,
         engine_figures=figures,
+        lines=_lines(rank),
         caught_ooms=sum(oom is not fatal_oom for oom in rank.ooms),
     )
+
+
+def _lines(rank: Rank) -> list[LineRow]:
+    events = (e for e in rank.events if e["event"] == "lines" and e["gpu"] == rank.gpu)
+    rows = sorted((row for event in events for row in event["rows"]), key=lambda row: row[-1])
+    peaks = {(file, line): (function, source, size) for file, line, function, source, size in rows}
+    lines = [
+        LineRow(file=file, line=line, function=function, source=source, bytes=size)
+        for (file, line), (function, source, size) in peaks.items()
+    ]
+    return sorted(lines, key=lambda row: -row.bytes)
 
 
 def _reached_capture(rank: Rank) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from harness.errors import ExitCode
 from harness.matrix import Case
-from harness.results.model import CaseResult, Finding
+from harness.results.model import CaseResult, Finding, Tolerance
 from harness.units import format_size
 
 
@@ -20,7 +20,12 @@ def judge(case: Case, result: CaseResult, gpu_name: str) -> CaseResult:
     # A failed case's figures are cut short, and an expected OOM has no headroom to give.
     if result.status == "pass":
         findings += _broken_budgets(case, result)
-    return result.model_copy(update={"expected": expected, "findings": findings})
+    verdict = {"expected": expected, "findings": findings, "tolerances": tolerances_of(case)}
+    return result.model_copy(update=verdict)
+
+
+def tolerances_of(case: Case) -> dict[str, Tolerance]:
+    return {name: Tolerance(**dict(given)) for name, given in case.plan.tolerances.items()}
 
 
 def exit_code(results: Iterable[CaseResult]) -> ExitCode:

@@ -10,6 +10,7 @@ from typing import Protocol
 from harness.errors import BadInput
 from harness.matrix import Case, Workload
 from harness.models import resolve_model
+from harness.probe.protocol import STACKS_VARIABLE
 from harness.units import GiB
 from harness.workloads import command, reference, vllm
 from harness.workloads.checkout import Checkout
@@ -31,6 +32,8 @@ class Planner:
     #: From `--python`, which outranks the matrix.
     python: str | None = None
     echo: tuple[int, int] | None = None
+    #: Record which Python lines allocate.
+    stacks: bool = False
 
     def host_memory(self, case: Case) -> int:
         kind = case.workload.kind
@@ -39,7 +42,9 @@ class Planner:
 
     def fingerprint(self, case: Case) -> str:
         what = (case.id, case.params, self._resolve(case, ""), self.python, self.checkout.commit)
-        return hashlib.sha256(repr(what).encode()).hexdigest()[:16]
+        return hashlib.sha256(
+            repr((*what, self.stacks) if self.stacks else what).encode()
+        ).hexdigest()[:16]
 
     def launch(self, case: Case, host: Host) -> Launch:
         workload = self._resolve(case, "")
@@ -63,6 +68,8 @@ class Planner:
         if workload.requires and not named:
             # uv compiles nothing, so without bytecode each process would spend a minute importing.
             env["PYTHONDONTWRITEBYTECODE"] = ""
+        if self.stacks:
+            env[STACKS_VARIABLE] = str(self.checkout.path)
         if size := case.params.get("cotenant"):
             argv: list[Value] = [python, "-m", "vram_scripts.cotenant", str(size)]
             processes.insert(0, Process("cotenant", argv, stage=0))

@@ -1,0 +1,25 @@
+"""`vram-harness baseline`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")] = Path(
+        "vram-baseline.yaml"
+    ),
+    prune: Annotated[bool, typer.Option(help="Drop the cases that the run lacks.")] = False,
+) -> None:
+    """Write or update a baseline file. Committing it is how an increase is accepted."""
+    from harness.errors import BadInput
+    from harness.gate import updated_baseline
+    from harness.results.folder import RunFolder, replace_file
+
+    if output.is_dir() or output.name == "run.json":
+        raise BadInput(f"--output names the baseline file, and {output} is not one")
+    baseline = updated_baseline(output, RunFolder.open(run).run, prune)
+    replace_file(output, baseline.to_yaml().rstrip("\n"))
+    print(f"{output} holds {len(baseline.cases)} case{'' if len(baseline.cases) == 1 else 's'}")

@@ -1,0 +1,38 @@
+"""`vram-harness compare`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from harness.cli import options as o
+
+
+def command(
+    base: Annotated[
+        Path, typer.Argument(metavar="BASE_RUN", help="A run folder or baseline file.")
+    ],
+    new: Annotated[Path, typer.Argument(metavar="NEW_RUN", help="A run folder.")],
+    force: o.Force = False,
+    as_json: o.Json = False,
+) -> None:
+    """Say whether a run's memory is worse than another's, and why."""
+    from harness.errors import BadInput, ExitCode
+    from harness.report.comparison import print_comparison
+    from harness.report.terminal import console, text
+    from harness.results.baseline import Baseline
+    from harness.results.comparison import compare
+
+    run = Baseline.load(new).run
+    if run is None:
+        raise BadInput(f"{new} is a baseline file; it goes first, and the new run second")
+    comparison = compare(Baseline.load(base), run, force)
+    out = console(stderr=as_json)
+    # Budgets need no baseline, so they hold even where the runs cannot be compared.
+    broken = [(case, f) for case in run.cases for f in case.findings if f.kind == "budget"]
+    for case, finding in broken:
+        out.print(text(f"{case.id}: {finding.message}", "red"))
+    print_comparison(out, comparison)
+    if as_json:
+        print(comparison.model_dump_json(indent=1))
+    raise typer.Exit(ExitCode.FINDING if broken else comparison.exit_code)

@@ -1,0 +1,34 @@
+"""Exit codes for `git bisect run`, to which 2, 3 and 4 would all mean "bad"."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import typer
+
+from harness.errors import BadInput, ExitCode, HarnessError
+from harness.report.terminal import console, text
+from harness.results.model import CaseResult
+
+_GOOD, _BAD, _SKIP, _ABORT = 0, 1, 125, 255
+
+
+def git_code(code: ExitCode, results: Iterable[CaseResult]) -> int:
+    if code in (ExitCode.MACHINE_FAULT, ExitCode.INTERRUPTED):
+        return _ABORT
+    if code != ExitCode.FINDING:
+        return _GOOD if code == ExitCode.OK else _SKIP
+    # A commit that is broken in some other way says nothing about memory.
+    flagged = [result.status for result in results if result.findings]
+    return _SKIP if flagged and set(flagged) <= {"error", "timeout"} else _BAD
+
+
+@contextmanager
+def exit_codes_for_git(wanted: bool) -> Iterator[None]:
+    """Bad input may be this commit's alone. The machine's fault ends the bisect."""
+    try:
+        yield
+    except HarnessError as error:
+        if not wanted:
+            raise
+        console(stderr=True).print(text(f"error: {error}", "red"), soft_wrap=True)
+        raise typer.Exit(_SKIP if isinstance(error, BadInput) else _ABORT) from error

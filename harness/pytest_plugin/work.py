@@ -1,0 +1,29 @@
+"""What the host does for a test."""
+
+import functools
+from pathlib import Path
+
+from harness.gate import hold_against
+from harness.matrix import Case
+from harness.results.baseline import Baseline
+from harness.results.changes import Comparison
+from harness.results.model import CaseResult
+from harness.runner import Runner
+from harness.searching import declared_boundaries
+
+_load = functools.cache(Baseline.load)
+
+
+def run_one(runner: Runner, case: Case) -> CaseResult:
+    return runner.run([case])[0]
+
+
+def run_declared(
+    runner: Runner, case: Case, baseline: Path | None
+) -> tuple[CaseResult, Comparison | None]:
+    base = _load(baseline) if baseline else None
+    result = run_one(runner, case)
+    if result.status == "skipped":
+        return result, None
+    searches = declared_boundaries(runner, case)
+    return result, hold_against(base, runner, [case], searches) if base else None
