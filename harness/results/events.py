@@ -17,6 +17,7 @@ exit         from a process that imported torch but never used CUDA
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ class Trace:
     def last(self, kind: str) -> Event | None:
         return next((event for event in reversed(self.events) if event["event"] == kind), None)
 
-    @property
+    @cached_property
     def totals(self) -> dict[str, int]:
         cuda = self.last("cuda")
         return cuda["totals"] if cuda else {}
