@@ -114,7 +114,7 @@ def graphs(rng: random.Random, shared_pool: bool) -> Curve:
     per_token = rng.uniform(0.05, 0.5) * MiB
 
     def costs(index: int) -> dict[int, float]:
-        pooled = sizes[index : index + 1] if shared_pool else sizes
+        pooled = {sizes[index]} if shared_pool else set(sizes)
         return {
             size: rounded(driver[size]) + rounded(per_token * size * (size in pooled))
             for size in reversed(sizes[: index + 1])

@@ -19,10 +19,10 @@ class GraphAim:
 
     def __call__(self, readings: Mapping[int, Reading], passing: int, failing: int) -> int | None:
         # Even a launch that failed has priced every size that it got through.
-        fullest = max((reading.captured for reading in readings.values()), key=len)
-        if not fullest:
+        captures = [reading.captured for reading in readings.values() if reading.captured]
+        if not captures:
             return Extrapolation()(readings, passing, failing)
-        totals = _totals(self.sizes, fullest)
+        totals = _totals(self.sizes, captures)
 
         def position(index: int) -> float:
             return totals.get(self.cuts[index], 0.0)
@@ -41,18 +41,21 @@ class GraphAim:
         return Extrapolation(position, dict.fromkeys(self.gauges, -1.0))(known, passing, failing)
 
 
-def _totals(sizes: Sequence[int], captured: Mapping[int, float]) -> dict[int, float]:
+def _totals(sizes: Sequence[int], captures: Sequence[Mapping[int, float]]) -> dict[int, float]:
     """For each size, the cost of the list that ends with it."""
-    (first, first_cost), *rest = captured.items()
-    base, rate = _price(dict(rest)) if rest else (0.0, first_cost / first)
-    # The first capture also pays for a shared pool, which the largest size fills.
-    pool = max(first_cost - base - rate * first, 0)
-    largest_first = first == max(captured)
+    firsts = dict(next(iter(captured.items())) for captured in captures)
+    later = dict(pair for each in sorted(captures, key=len) for pair in list(each.items())[1:])
+    base, rate = _price(later or firsts)
+
+    # A launch's first capture also pays for set-up, and for a shared pool if it is the largest.
+    small, large = min(firsts), max(firsts)
+    least, most = (max(firsts[size] - base - rate * size, 0) for size in (small, large))
+    growth = max(most - least, 0) / max(large - small, 1)
+
     totals, total = {}, 0.0
     for size in sizes:
-        cost = captured[size] if size in captured and size != first else base + rate * size
-        total += max(cost, 1)
-        totals[size] = total + pool * (size / first if largest_first else 1)
+        total += max(later.get(size, base + rate * size), 1)
+        totals[size] = total + most + growth * (size - large)
     return totals
 
 

@@ -59,7 +59,9 @@ class Difference:
         ends = [_stand_in(case, key) if s[key] is None else s[key] for s in (self.good, self.bad)]
         if any(end is None or isinstance(end, bool) for end in ends):
             return None
-        # Text such as a version or a model's name has no values in between.
+        # A version or a name has no values in between.
+        if any(f"{{{key}}}" in requirement for requirement in case.workload.requires):
+            return None
         if any(isinstance(end, str) and not end.lower().endswith("b") for end in ends):
             return None
         try:

@@ -78,6 +78,8 @@ class Signals:
         if not result.ranks:
             return {}
         rows = _tightest(result).graphs
+        if result.failure and result.failure.phase == "capture":
+            rows = rows[:-1]  # The one that failed shows only a part of its cost.
         costs: dict[int, float] = {}
         for row in rows:
             if row.size and row.phase in ("capture", "unknown"):

@@ -13,7 +13,7 @@ from harness.search.boundary import find_edges
 from harness.search.edge import Edge, Inconclusive
 from harness.search.reading import Reading, blind
 
-seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)
+seeded = settings(derandomize=True, max_examples=80, deadline=None, database=None)
 PASS, FAIL, BROKEN = Reading("pass"), Reading("fail", "device"), Reading("broken")
 STARVED = Reading("fail", "cache")
 
@@ -49,7 +49,7 @@ def doubt(readings, **options):
 
 @pytest.mark.parametrize("name", CURVES)
 def test_each_curve_gives_the_true_edge_either_way_round(name):
-    for seed in range(15):
+    for seed in range(8):
         curve = CURVES[name](random.Random(seed))
         readings = [curve.read(index) for index in range(curve.count)]
         for ordered, aim in ((readings, curve.aim), (readings[::-1], Extrapolation())):

@@ -1,0 +1,70 @@
+"""Steering by results shaped like those of a plain script, whose graphs name no sizes."""
+
+from statistics import median
+
+import pytest
+
+from harness.matrix import load_matrix
+from harness.results.failure import Failure
+from harness.results.model import CaseResult, GraphRow, Metrics, PhaseRow, RankResult
+from harness.search.boundary import find_edges
+from harness.searching.boundary import Question
+from harness.searching.signals import Signals, aim_for
+from harness.units import MiB
+from tests.support import write
+
+MATRIX = """
+    workload: {kind: command, run: [job, "{cuda_graph_sizes}"]}
+    params: {cuda_graph_sizes: "1,2,4,8,16,...,512"}
+"""
+SET_UP = 34 * MiB
+
+
+def result(costs, room):
+    rows, failure = [], None
+    for position, cost in enumerate(costs):
+        cost += SET_UP * (position == 0)
+        if cost > room:
+            failure = Failure(
+                kind="device_oom", phase="capture", requested_bytes=cost, free_bytes=room
+            )
+            cost = 0
+        room -= cost
+        rows.append(
+            GraphRow(
+                size=None, mode=None, phase="unknown", count=1, pool_bytes=cost, driver_bytes=0
+            )
+        )
+        if failure:
+            break
+    phases = [PhaseRow.model_construct(phase="unknown", min_headroom_bytes=room)]
+    metrics = Metrics(min_headroom_bytes=room)
+    rank = RankResult.model_construct(rank=0, metrics=metrics, phases=phases, graphs=rows)
+    status = "oom" if failure else "pass"
+    return CaseResult.model_construct(status=status, failure=failure, metrics=metrics, ranks=[rank])
+
+
+@pytest.mark.parametrize("largest_first", [True, False])
+@pytest.mark.parametrize("pieces", [1, 3])
+@pytest.mark.parametrize(("fixed", "per_token"), [(20, 0.2), (40, 0), (2, 1)])
+def test_graph_costs_lead_to_the_largest_size(tmp_path, largest_first, pieces, fixed, per_token):
+    [case] = load_matrix(write(tmp_path / "m.yaml", MATRIX)).cases
+    axis = Question.of(case, "max_cuda_graph_size", 1, 512).axis
+    cases = [case.with_params({axis.param: axis.value(index)}) for index in range(axis.count)]
+
+    def costs(index):
+        sizes = sorted(cases[index].graph_sizes * pieces, reverse=largest_first)
+        return [-int(-(fixed + per_token * size) // 2) * 2 * MiB for size in sizes]
+
+    def launches(edge):
+        room, signals, asked = SET_UP + sum(costs(edge)) + MiB, Signals(), []
+
+        def evaluate(points):
+            asked.extend(points)
+            return signals.read([(cases[point], result(costs(point), room)) for point in points])
+
+        [found] = find_edges(evaluate, axis.count, aim_for(case, axis, 0))
+        assert found.last_pass == edge
+        return len(asked)
+
+    assert median(map(launches, range(1, 66, 6))) <= 5
