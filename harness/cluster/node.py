@@ -71,8 +71,11 @@ class Node:
             raise
 
     def machine(self) -> Machine:
-        checked = bool(self._box and self._box.spec.profile.checked)
-        return replace(self._inventory.machine, checked=checked)
+        machine = self._inventory.machine
+        if self._box is None:
+            return machine
+        profile = self._box.spec.profile
+        return replace(machine, checked=bool(profile.checked), error_share=profile.error_share)
 
     def python(self, requires: tuple[str, ...], base: Path) -> str:
         """An interpreter with these packages, which may take minutes to set up; else our own."""

@@ -30,6 +30,7 @@ class Machine:
     gpus: tuple[Gpu, ...]
     #: For an emulated box: whether its profile has been held against real figures.
     checked: bool = False
+    error_share: float = 0.0
 
 
 class Inventory:

@@ -140,6 +140,8 @@ class DeviceProfile(_Section):
     device_name: Line
     #: Which real figures it was compared with, if any.
     checked: str | None = None
+    #: How far off memory outside PyTorch may be, as a share of it. See `error_share`.
+    error: Annotated[float, Field(ge=0, le=10)] | None = None
     memory: Memory
     chip: Chip
     driver: Driver
@@ -164,6 +166,13 @@ class DeviceProfile(_Section):
     @property
     def cuda_total_bytes(self) -> int:
         return self.memory.total - self.memory.reserved
+
+    @property
+    def error_share(self) -> float:
+        """docs/accuracy.md gives the basis for the two defaults."""
+        if self.error is not None:
+            return self.error
+        return 0.1 if self.checked else 0.5
 
     def constants(self) -> dict[str, Any]:
         """Every constant, by a key such as `memory.total`."""

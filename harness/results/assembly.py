@@ -45,7 +45,7 @@ def assemble(
         seconds=round(outcome.ended - outcome.started, 2),
     )
     if outcome.machine.emulated:
-        qualify(result, outcome.machine.checked)
+        qualify(result, outcome.machine.checked, outcome.machine.error_share)
     return result
 
 

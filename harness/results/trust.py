@@ -6,24 +6,22 @@ from harness.units import MiB, format_size
 
 #: PyTorch's allocator is the real one. Only memory outside it is modelled, and so can be wrong.
 _ERROR_FLOOR = 64 * MiB
-_CHECKED_SHARE = 0.10
-_UNCHECKED_SHARE = 0.50
 
 
-def qualify(result: CaseResult, checked: bool) -> None:
+def qualify(result: CaseResult, checked: bool, share: float) -> None:
     """Mark an emulated result whose verdict the emulator's error could turn round."""
     result.profile_checked = checked
     if not result.ranks:
         return
     if result.status == "pass":
-        rank = min(result.ranks, key=lambda r: _headroom(r) - _error(r, checked))
+        rank = min(result.ranks, key=lambda r: _headroom(r) - _error(r, share))
         distance: int | None = _headroom(rank)
     elif result.status == "oom" and result.failure:
         rank = next((r for r in result.ranks if r.rank == result.failure.rank), result.ranks[0])
         distance = _shortfall(result.failure, rank)
     else:
         return
-    error = result.emulator_error_bytes = _error(rank, checked)
+    error = result.emulator_error_bytes = _error(rank, share)
     if distance is not None and distance < error:
         result.marginal = True
         side = "to spare" if result.status == "pass" else "short"
@@ -37,10 +35,10 @@ def _headroom(rank: RankResult) -> int:
     return rank.metrics.min_headroom_bytes or 0
 
 
-def _error(rank: RankResult, checked: bool) -> int:
+def _error(rank: RankResult, share: float) -> int:
     mapped_cache = rank.engine_figures.get("kv_cache_mapped_bytes") or 0
     modelled = max((rank.metrics.non_torch_bytes or 0) - mapped_cache, 0)
-    return _ERROR_FLOOR + int(modelled * (_CHECKED_SHARE if checked else _UNCHECKED_SHARE))
+    return _ERROR_FLOOR + int(modelled * share)
 
 
 def _shortfall(failure: Failure, rank: RankResult) -> int | None:

@@ -50,6 +50,6 @@ def oom(phase, requested):
     ],
 )
 def test_a_verdict_within_the_error_of_the_edge_is_marginal(case, checked, marginal):
-    qualify(case, checked)
+    qualify(case, checked, 0.1 if checked else 0.5)
     assert (case.marginal, case.profile_checked) == (marginal, checked)
     assert any("Marginal" in note for note in case.notes) == marginal

@@ -1,5 +1,7 @@
 name: L4
 device_name: NVIDIA L4
+checked: against one published start of vLLM 0.11.0, where the KV cache is 0.16 GiB low and graphs 0.12
+error: 0.5
 memory: {total: 23034 MiB, reserved: 455 MiB, context: 206 MiB}
 chip:
   major: 8
