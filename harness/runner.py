@@ -1,5 +1,6 @@
 """Runs cases side by side on a pool of GPUs, and keeps their results in a run folder."""
 
+import copy
 import re
 import threading
 import time
@@ -76,6 +77,15 @@ class Runner:
         other = Runner(self.pool, folder, self.planner, self.watcher, self.group)
         other._cancel, other._cancelled = self._cancel, self._cancelled
         return other
+
+    def using(self, planner: Planner) -> "Runner":
+        """This runner, with its folder, results and cancellation, for another checkout."""
+        other = copy.copy(self)
+        other.planner = planner
+        return other
+
+    def is_cancelled(self) -> bool:
+        return self._cancel.is_set()
 
     def _begin(self) -> None:
         """An earlier call's error must not cancel this one."""

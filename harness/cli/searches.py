@@ -42,13 +42,15 @@ def run_search(
     out: Path | None,
     resume: bool,
     search: Callable[[Runner], T],
+    check_workloads: bool = True,
 ) -> tuple[T, Run]:
     """Checks `ends`, then searches in a run folder of its own, which is saved however it ends."""
     planner, errors = Planner(Checkout.around(Path.cwd()), python), console(stderr=True)
     with open_session(options, matrix) as session:
         matrix.check_fits(ends, session.widest)
         matrix.check_models(ends)
-        session.check_workloads(ends, planner)
+        if check_workloads:  # A revision's workload exists only once it is checked out.
+            session.check_workloads(ends, planner)
         start = RunFolder.resume if resume else RunFolder.create
         folder = start(out, f"{matrix.name}-{name}", session.box, session.emulated)
         if session.notice:

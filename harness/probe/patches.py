@@ -10,6 +10,7 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from . import origins
 from .graphs import tracker
 from .imports import after_import
 from .recorder import guarded, recorder
@@ -18,6 +19,7 @@ from .wrapping import around, before
 
 
 def install() -> None:
+    origins.install()
     after_import(
         {
             "torch": _patch_torch,

@@ -7,9 +7,9 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
-from harness.report import wording
+from harness.report import bisect, wording
 from harness.report.terminal import failure_block, plain_table, text
-from harness.results.model import AnySearch, BoundarySearch, ParamsBisect, Probe
+from harness.results.model import AnySearch, BoundarySearch, ParamsBisect, Probe, RevisionBisect
 from harness.results.verdict import format_metric
 from harness.units import format_size
 
@@ -20,6 +20,8 @@ def print_search(out: Console, search: AnySearch, detail: bool = True) -> None:
     if isinstance(search, BoundarySearch):
         ends = (wording.value(search.param, end) for end in (search.low, search.high))
         title, parts = f"{search.param} from {' to '.join(ends)}", list(_boundary(search))
+    elif isinstance(search, RevisionBisect):
+        title, parts = bisect.title(search), list(bisect.findings(search))
     else:
         title, parts = "good against bad", list(_params(search))
     if search.inconclusive:
@@ -98,6 +100,8 @@ def _result(search: AnySearch, probe: Probe) -> str:
 
 
 def _probe_table(search: AnySearch) -> Table:
+    if isinstance(search, RevisionBisect):
+        return bisect.launch_table(search)
     keys = list(search.probes[0].params)
     table = plain_table(["#", *keys, "result"])
     for number, probe in enumerate(search.probes, start=1):

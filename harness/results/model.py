@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from harness.results.changes import Comparison, LineRow
+from harness.results.culprits import Creep, Culprit, HiddenStep, Revision
 from harness.results.failure import Failure
 
 SCHEMA = 1
@@ -242,7 +243,33 @@ class ParamsBisect(Search):
     fixes: list[dict[str, Any]] = []
 
 
-AnySearch = Annotated[BoundarySearch | ParamsBisect, Field(discriminator="kind")]
+class RevisionBisect(Search):
+    """Each probe's `params` has its `revision`, beside any setting that made both ends fit."""
+
+    kind: Literal["commits", "releases"]
+    #: The repository or the package.
+    subject: str
+    good: str
+    bad: str
+    #: How many revisions lie on the line, with both ends.
+    count: int
+    #: No metric was asked for, so the one that explains the OOM is followed.
+    by_status: bool
+    metric: str | None = None
+    #: The smallest change that counted, and the spread between launches of one revision.
+    threshold: int | None = None
+    noise: int = 0
+    #: The ends and all that was tried.
+    revisions: list[Revision] = []
+    #: The steps that go the same way as the ends. Oldest first, after a change of status.
+    culprits: list[Culprit] = []
+    #: The steps that go the other way.
+    reversals: list[Culprit] = []
+    creep: list[Creep] = []
+    hidden: list[HiddenStep] = []
+
+
+AnySearch = Annotated[BoundarySearch | ParamsBisect | RevisionBisect, Field(discriminator="kind")]
 
 
 class Run(BaseModel):

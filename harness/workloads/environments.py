@@ -21,7 +21,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from harness.cache import cache_dir
 from harness.errors import BadInput, MachineFault
-from harness.workloads.releases import index_url, published
+from harness.workloads.releases import installer_options, published
 
 #: Written last, so that a build that was cut short is not mistaken for an environment.
 _MANIFEST = "requires.txt"
@@ -69,7 +69,11 @@ def environments() -> list[Environment]:
 
 @functools.cache
 def interpreter_for(requires: tuple[str, ...], base: Path) -> str:
-    """The Python of an environment with these requirements. Paths in them start from `base`."""
+    """The Python of an environment with these requirements. Paths in them start from `base`.
+
+    A new comment line has local files installed again, into the same environment.
+    """
+    requires = tuple(line for line in requires if not line.startswith("#")) or requires
     local = [line for line in requires if _is_local(line)]
     identity = repr((sorted(requires), sys.version_info[:2], str(base) if local else None))
     label = re.sub(r"[^\w.]+", "-", requires[0]).strip("-.")[-40:]
@@ -107,7 +111,7 @@ def _build(folder: Path, requires: Sequence[str], base: Path) -> None:
 
     options = ["--python", str(folder / "bin" / "python")]
     options += ["--exclude-newer", cutoff.isoformat()] if cutoff else []
-    options += ["--default-index", index] if (index := index_url()) else []
+    options += installer_options(requires)
     # As a file, so that each line means what it would in a requirements.txt.
     lines = "".join(f"{line}\n" for line in requires)
     reinstall = [f"--reinstall-package={name}" for name in _local_packages(folder)]
@@ -137,7 +141,7 @@ def _release_day(requires: Sequence[str]) -> datetime | None:
         except InvalidRequirement:
             continue
         if [clause.operator for clause in requirement.specifier] == ["=="]:
-            dates = published(requirement.name)
+            dates = published(requirement.name, requires)
             days += [dates[version] for version in requirement.specifier.filter(dates)]
     return max(days) + _SLACK if days else None
 

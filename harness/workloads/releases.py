@@ -1,11 +1,17 @@
-"""When a package's versions were published, from the index that uv will install from."""
+"""A package's published versions, from the places that uv will install from."""
 
 import base64
 import json
 import os
+import re
+import urllib.error
 import urllib.parse
 import urllib.request
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from html.parser import HTMLParser
+from pathlib import Path
 from typing import Any
 
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
@@ -14,44 +20,154 @@ from packaging.version import Version
 from harness.errors import MachineFault
 
 _INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
+_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
+
+#: One file of a release, with the keys of PEP 691.
+File = dict[str, Any]
 
 
-def index_url() -> str | None:
-    """The user's own index, if they have named one."""
+@dataclass(frozen=True)
+class Release:
+    version: Version
+    #: The first upload. None where the index gives no dates (PEP 700).
+    date: datetime | None
+    yanked: bool
+
+
+def releases(package: str, requires: Sequence[str] = (), base: Path = Path()) -> list[Release]:
+    """Oldest version first. `requires` may name places too, as a requirements.txt can."""
+    places = [
+        *_variable("UV_FIND_LINKS", ","),
+        *_variable("PIP_FIND_LINKS"),
+        *(_from(base, place) for place in _options(requires, "-f|--find-links")),
+        *_pages(package, requires),
+    ]
+    return _releases(package, places)
+
+
+def published(package: str, requires: Sequence[str] = ()) -> dict[Version, datetime]:
+    found = _releases(package, _pages(package, requires))
+    return {release.version: release.date for release in found if release.date}
+
+
+def installer_options(requires: Sequence[str]) -> list[str]:
+    """What pip's variables say, which uv does not read."""
+    options = ["--no-index"] if _is_set("PIP_NO_INDEX", "UV_NO_INDEX") else []
+    options += ["--default-index", index] if (index := _index_url()) else []
+    names = [match[0] for line in requires if (match := re.match(r"\w[\w.-]*", line))]
+    for place in _variable("PIP_FIND_LINKS"):
+        # Images point this at CPU builds of torch, which would outrank the one an engine pins.
+        if "--no-index" in options or any(_releases(name, [place]) for name in names):
+            options += ["--find-links", _from(Path.cwd(), place)]
+    for place in _variable("UV_FIND_LINKS", ","):  # The option would replace the variable.
+        options += ["--find-links", _from(Path.cwd(), place)]
+    return options
+
+
+def _index_url() -> str | None:
     return next(filter(None, map(os.environ.get, _INDEX_VARIABLES)), None)
 
 
-def published(package: str) -> dict[Version, datetime]:
-    """Each version's first upload. Empty where the index gives no dates (PEP 700)."""
-    dates: dict[Version, datetime] = {}
-    for file in _files(package):
-        name = file["filename"]
-        try:
-            parse = parse_wheel_filename if name.endswith(".whl") else parse_sdist_filename
-            version = parse(name)[1]
-            when = datetime.fromisoformat(file["upload-time"][:19] + "+00:00")
-        except (KeyError, TypeError, ValueError):
-            continue
-        dates[version] = min(when, dates.get(version, when))
-    return dates
-
-
-def _files(package: str) -> list[dict[str, Any]]:
-    index = urllib.parse.urlsplit(index_url() or "https://pypi.org/simple")
-    if index.scheme not in ("http", "https"):
+def _pages(package: str, requires: Sequence[str]) -> list[str]:
+    if _is_set("PIP_NO_INDEX", "UV_NO_INDEX", "UV_OFFLINE") or "--no-index" in requires:
         return []
-    credentials, _, host = index.netloc.rpartition("@")
-    request = urllib.request.Request(
-        f"{index.scheme}://{host}{index.path.rstrip('/')}/{canonicalize_name(package)}/",
-        headers={"Accept": "application/vnd.pypi.simple.v1+json"},
-    )
+    indexes = [
+        _index_url() or next(_options(requires, "-i|--index-url"), "https://pypi.org/simple"),
+        *(re.sub(r"^[\w-]+=", "", named) for named in _variable("UV_INDEX")),
+        *_variable("UV_EXTRA_INDEX_URL"),
+        *_options(requires, "--extra-index-url"),
+    ]
+    return [f"{index.rstrip('/')}/{canonicalize_name(package)}/" for index in indexes]
+
+
+def _is_set(*names: str) -> bool:
+    return any(os.environ.get(name, "").lower() in ("1", "true", "yes", "on") for name in names)
+
+
+def _variable(name: str, separator: str | None = None) -> list[str]:
+    value = os.environ.get(name, "")
+    return [value] if os.path.isdir(value) else [word for word in value.split(separator) if word]
+
+
+def _options(requires: Sequence[str], flags: str) -> Iterator[str]:
+    return (m[1] for line in requires if (m := re.fullmatch(rf"(?:{flags})[\s=]+(.+)", line)))
+
+
+def _from(base: Path, place: str) -> str:
+    return place if "://" in place else str(base / place)
+
+
+def _releases(package: str, places: Sequence[str]) -> list[Release]:
+    by_version: dict[Version, list[File]] = {}
+    for file in (file for place in places for file in _files(place)):
+        try:
+            parse = parse_wheel_filename if file["filename"].endswith(".whl") else None
+            name, version = (parse or parse_sdist_filename)(file["filename"])[:2]
+        except (KeyError, ValueError):
+            continue
+        if name == canonicalize_name(package):
+            by_version.setdefault(version, []).append(file)
+    return [
+        Release(
+            version,
+            min(filter(None, map(_uploaded, files)), default=None),
+            all(file.get("yanked") for file in files),
+        )
+        for version, files in sorted(by_version.items())
+    ]
+
+
+def _uploaded(file: File) -> datetime | None:
+    try:
+        return datetime.fromisoformat(file["upload-time"][:19] + "+00:00")
+    except (KeyError, TypeError, ValueError):
+        return None
+
+
+def _files(place: str) -> list[File]:
+    url = urllib.parse.urlsplit(place)
+    if url.scheme in ("http", "https"):
+        return _listed(_fetch(url))
+    path = Path(urllib.request.url2pathname(url.path) if url.scheme == "file" else place)
+    page = path / "index.html" if path.is_dir() else path
+    linked = _listed(page.read_bytes()) if page.is_file() else []
+    return linked or [{"filename": file.name} for file in path.glob("*")]
+
+
+def _fetch(url: urllib.parse.SplitResult) -> bytes:
+    credentials, _, host = url.netloc.rpartition("@")
+    request = urllib.request.Request(url._replace(netloc=host).geturl(), None, {"Accept": _ACCEPT})
     if credentials:
         token = base64.b64encode(urllib.parse.unquote(credentials).encode()).decode()
         request.add_unredirected_header("Authorization", f"Basic {token}")
     try:
         with urllib.request.urlopen(request, timeout=60) as response:
-            return list(json.load(response)["files"])
-    except (urllib.error.HTTPError, ValueError, KeyError):
-        return []  # Not there, or an HTML index. uv will say if that matters.
+            return bytes(response.read())
     except OSError as error:
+        if isinstance(error, urllib.error.HTTPError) and error.code < 500:
+            return b""  # Not there. uv will say if that matters.
         raise MachineFault(f"cannot reach the package index at {host}: {error}") from error
+
+
+def _listed(page: bytes) -> list[File]:
+    try:
+        return list(json.loads(page)["files"])
+    except (ValueError, KeyError, TypeError):
+        links = _Links()
+        links.feed(page.decode(errors="replace"))
+        return links.files
+
+
+class _Links(HTMLParser):
+    """A page of PEP 503."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.files: list[File] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        given = dict(attrs)
+        if tag == "a" and (href := given.get("href")):
+            name = urllib.parse.unquote(urllib.parse.urlsplit(href).path.rpartition("/")[2])
+            yanked, when = "data-yanked" in given, given.get("data-upload-time")
+            self.files.append({"filename": name, "yanked": yanked, "upload-time": when})

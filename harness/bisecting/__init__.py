@@ -1,0 +1,1 @@
+"""Binds `harness.search.steps` to a history of commits or releases."""

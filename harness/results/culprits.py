@@ -1,0 +1,60 @@
+"""What a bisect over commits or releases found. Before and after are in the order of history."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from harness.results.changes import Growth, LineRow
+from harness.results.failure import Failure
+
+
+class Revision(BaseModel):
+    #: A full hash, or a version.
+    revision: str
+    subject: str | None = None
+    author: str | None = None
+    date: str | None = None
+    #: Its place on the line between the ends, from 0. None inside a merge.
+    position: int | None = None
+
+
+class Shift(BaseModel):
+    """The metric at two revisions. None where the revision ran out of memory."""
+
+    previous: str
+    before: int | None
+    after: int | None
+    delta: int | None
+    #: Whether the later one is the worse.
+    worse: bool
+    #: What was changed in the case, so that both sides would fit.
+    setting: dict[str, Any] = {}
+
+
+class Culprit(Revision, Shift):
+    #: The merge on the line that brought it in.
+    merge: str | None = None
+    #: The case fits on one side of it and not on the other.
+    changes_status: bool = False
+    #: No other culprit was measured to change the metric more.
+    largest: bool = False
+    failure: Failure | None = None
+    #: The line that asked for the memory that was not there.
+    failed_at: LineRow | None = None
+    #: From the better side to the worse.
+    growth: Growth | None = None
+
+
+class Creep(Shift):
+    """A change that counts, spread over steps that each do not."""
+
+    last: str
+    #: How many revisions share it.
+    count: int
+
+
+class HiddenStep(Shift):
+    """A step among revisions that do not run."""
+
+    changes_status: bool
+    candidates: list[Revision]
