@@ -1,0 +1,122 @@
+"""A run for an annotation or a pull request: worst first, and cut between blocks."""
+
+import re
+from collections.abc import Iterator
+
+from harness.report import wording
+from harness.report.digest import (
+    LABELS,
+    Digest,
+    answer,
+    figure,
+    measured,
+    printable,
+    question,
+    search_account,
+)
+from harness.results.model import Run
+
+#: Buildkite's limit on an annotation.
+LIMIT = 1 << 20
+_CUT = "\n_Cut here to fit. The HTML report has the rest._\n"
+#: The cases that get a section of their own; the table has them all.
+_SECTIONS = 10
+_LISTED = 20
+#: In characters, so that one long message cannot crowd out the other cases.
+_LINE = 500
+_FENCE = 6000
+#: A word that no flavour of Markdown reads as markup, a link, a mention or an emoji.
+_PLAIN = re.compile(r"\(?(?:[A-Za-z0-9][A-Za-z0-9'-]*|[0-9][0-9.]*)\)?[.,:;]?")
+
+
+def render(run: Run, limit: int = LIMIT) -> str:
+    """At most `limit` bytes of UTF-8. A cut never falls inside a block or a table row."""
+    blocks = [block.encode() for block in _blocks(Digest(run))]
+    if sum(map(len, blocks)) <= limit:
+        return b"".join(blocks).decode()
+    kept, room = [], limit - len(_CUT)
+    for block in blocks:
+        room -= len(block)
+        if room < 0:
+            break
+        kept.append(block)
+    return b"".join(kept).decode() + (_CUT if limit >= len(_CUT) else "")
+
+
+def code(value: object) -> str:
+    """A code span: the one place where hosts leave links, @names, :emoji: and $math$ alone."""
+    text = _clip(printable(value).replace("\n", " "), _LINE)
+    ticks = "`" * (_longest_ticks(text) + 1)
+    pad = " " if not text or text[0] in "` " or text[-1] in "` " else ""
+    return f"{ticks}{pad}{text}{pad}{ticks}"
+
+
+def _blocks(digest: Digest) -> Iterator[str]:
+    run = digest.run
+    yield f"### {_words(digest.verdict)}\n\n{code(run.name)} on {_words(digest.hardware)}.\n"
+    if counts := digest.counts():
+        yield f"{counts}\n"
+    yield from (f"\n> {_words(caution)}\n" for caution in digest.cautions()[:_LISTED])
+
+    flagged = [entry for entry in digest.worst_first if entry.problems]
+    for entry in flagged[:_SECTIONS]:
+        yield f"\n#### {code(entry.name)}: {entry.status}\n{_fence(entry.account())}"
+    for part in sorted(digest.moved, key=lambda part: part.verdict != "regressed"):
+        messages = "\n".join(change.message for change in part.changes)
+        yield f"\n#### Boundary of {code(part.id)}: {part.verdict}\n{_fence(messages)}"
+    for search in sorted(run.searches, key=lambda search: not search.inconclusive):
+        title = "" if answer(search) == digest.verdict else f"\n#### {_words(question(search))}\n"
+        yield title + _fence(search_account(search))
+
+    yield from _table(digest)
+    if comparison := run.comparison:
+        for title, ids in (("New", comparison.new_cases), ("Missing", comparison.missing_cases)):
+            if ids:
+                names = ", ".join(map(code, ids[:_LISTED])) + ", …" * (len(ids) > _LISTED)
+                yield f"\n{title} since the baseline, {wording.plural(len(ids), 'case')}: {names}\n"
+
+
+def _table(digest: Digest) -> Iterator[str]:
+    cases = digest.run.cases
+    columns = measured(cases)
+    why = any(entry.problems for entry in digest.worst_first[_SECTIONS:])
+    key = "\nWorst first. Each figure is the case's worst rank."
+    if any(case.lower_bound and case.ranks for case in cases):
+        key += " ≥ marks a figure that a failure cut short."
+    if any(case.marginal for case in cases):
+        key += " The emulator's error could turn a marginal verdict round."
+    head = f"{key}\n\n" + _row(["Case", "Status", *(LABELS[c] for c in columns), *["Why"] * why])
+    head += _row(["---", "---", *["--:"] * len(columns), *["---"] * why])
+    for entry in digest.worst_first:
+        case = entry.case
+        status = entry.status if entry.tone == "good" else f"**{entry.status}**"
+        cells = [code(entry.name), status]
+        cells += [figure(case, name) for name in columns]
+        cells += [code(entry.problems[0]) if entry.problems else ""] * why
+        yield head + _row(cells)
+        head = ""
+
+
+def _row(cells: list[str]) -> str:
+    # A table splits at a pipe even inside a code span.
+    return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
+
+
+def _words(text: str) -> str:
+    """A sentence that may quote a user, with each word that is not plain in a code span."""
+    words = _clip(printable(text), _LINE).split()
+    return " ".join(word if _PLAIN.fullmatch(word) else code(word) for word in words)
+
+
+def _fence(text: str) -> str:
+    text = _clip("\n".join(_clip(line, _LINE) for line in printable(text).split("\n")), _FENCE)
+    ticks = "`" * max(3, _longest_ticks(text) + 1)
+    return f"\n{ticks}text\n{text}\n{ticks}\n"
+
+
+def _longest_ticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
+def _clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
