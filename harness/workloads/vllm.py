@@ -61,7 +61,7 @@ def processes(case: Case, workload: Workload, python: str) -> list[Process]:
 
     def replicas(name: str, stage: int, instance: int, rehearsal: bool) -> list[Process]:
         order = json.dumps(_order(case) | {"rehearsal": rehearsal})
-        argv = [python, "-m", "vram_scripts.vllm_replica", order, model, Cached("vllm-model-facts")]
+        argv = [python, "-m", "vram_scripts.vllm_replica", order, model, Cached("vllm")]
         return [
             Process(
                 f"{name}{rank}",

@@ -3,7 +3,11 @@
 # These are the six configurations that the thread reports, with the outcomes that it reports.
 name: dp-graphs
 emulate: 4x../profiles/l4-2025.yaml
-workload: {kind: vllm, requires: ["vllm=={vllm}"]}
+workload:
+  kind: vllm
+  requires: ["vllm=={vllm}"]
+  # Compiling is half of each start, so the launches share a cache.
+  env: {VLLM_CACHE_ROOT: "{checkout}/vram-runs/vllm-cache"}
 params:
   vllm: 0.9.1
   model: powermoe-3b

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import math
 import os
 import random
+import shutil
 import sys
+import uuid
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +21,20 @@ _OUTPUT_TOKENS = 4
 _VOCABULARY = 256
 
 
-def main(order: dict[str, Any], model: str, model_facts: str) -> None:
+def main(order: dict[str, Any], model: str, cache: str) -> None:
     import vllm
 
-    _keep_model_facts(Path(model_facts, vllm.__version__))
+    _keep_model_facts(Path(cache, "facts", vllm.__version__))
+    tokenizer = Path(f"{model}-tokenizer-{os.getpid()}")
+    if order["arguments"]["load_format"] == "dummy":
+        model = _settle(Path(model), Path(cache, "models"))
     arguments = {"model": model, **order["arguments"]}
     if order["largest_graph"]:
         sizes = versions.largest_graph_arguments(order["largest_graph"])
         arguments["compilation_config"] = {**sizes, **arguments.get("compilation_config", {})}
     if arguments["load_format"] == "dummy" and "tokenizer" not in arguments:
         if versions.needs_tokenizer():
-            arguments["tokenizer"] = _write_tokenizer(Path(f"{model}-tokenizer-{os.getpid()}"))
+            arguments["tokenizer"] = _write_tokenizer(tokenizer)
         else:
             arguments.setdefault("skip_tokenizer_init", True)
     if order["dense"] and "VLLM_DP_SIZE" in os.environ and not versions.joins_dense_replicas():
@@ -80,6 +86,19 @@ def _stand_alone() -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[rank * share : (rank + 1) * share])
     for name in [name for name in os.environ if name.startswith("VLLM_DP_")]:
         del os.environ[name]
+
+
+def _settle(model: Path, parent: Path) -> str:
+    """The same files at the same path every time, since the path is in vLLM's cache keys."""
+    files = sorted((file.name, file.read_bytes()) for file in model.iterdir())
+    home = parent / hashlib.sha256(repr(files).encode()).hexdigest()[:16]
+    if not home.exists():
+        draft = shutil.copytree(model, parent / f"draft-{uuid.uuid4().hex}")
+        try:
+            os.rename(draft, home)
+        except OSError:  # Another replica was first.
+            shutil.rmtree(draft)
+    return str(home)
 
 
 def _keep_model_facts(folder: Path) -> None:
