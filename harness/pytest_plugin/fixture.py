@@ -19,7 +19,7 @@ from harness.matrix import Case, Matrix, load_matrix
 from harness.pytest_plugin import MACHINE_FAULT, MEETING
 from harness.pytest_plugin.client import ask, options_of
 from harness.pytest_plugin.messages import Describe, Description, Work
-from harness.pytest_plugin.work import run_declared, run_one
+from harness.pytest_plugin.work import run_declared, run_one, run_unjudged
 from harness.report.comparison import comparison_block
 from harness.report.terminal import case_details, console
 from harness.results.changes import Comparison
@@ -80,12 +80,7 @@ class Vram:
 
     def run(self, case: Case, **params: Any) -> CaseResult:
         """An OOM is a result, not an exception."""
-        with self._plain_errors():
-            result = _unless_skipped(
-                self._work(run_one, case.with_params(params) if params else case)
-            )
-        self._item.add_report_section("call", f"vram {result.id}", describe(result))
-        return result
+        return self._run(run_unjudged, case, params)
 
     def run_declared(self, matrix: Matrix, case: Case) -> tuple[CaseResult, Comparison | None]:
         """A case as its matrix has it, with its boundaries, and against `--baseline` if given."""
@@ -97,7 +92,7 @@ class Vram:
 
     def check(self, case: Case, **params: Any) -> CaseResult:
         """Like `run`, but fails the test on an unexpected status or a broken budget."""
-        result = self.run(case, **params)
+        result = self._run(run_one, case, params)
         if result.findings:
             pytest.fail("; ".join(finding.message for finding in result.findings), pytrace=False)
         return result
@@ -151,6 +146,16 @@ class Vram:
                 yield
         finally:
             lease.release()
+
+    def _run(
+        self, function: Callable[..., CaseResult], case: Case, params: dict[str, Any]
+    ) -> CaseResult:
+        with self._plain_errors():
+            result = _unless_skipped(
+                self._work(function, case.with_params(params) if params else case)
+            )
+        self._item.add_report_section("call", f"vram {result.id}", describe(result))
+        return result
 
     def _work(self, function: Callable[..., _T], case: Case, *arguments: Any) -> _T:
         choice = self._choices.get(case.plan.at.source, self._choice)

@@ -48,7 +48,9 @@ class LiveProgress:
         if (task := self._tasks.pop(result.id, None)) is not None:
             self._progress.remove_task(task)
         self._finished.append(result.id)
-        count = f"{len(self._finished)}{f'/{self._total}' if self._total else ''}"
+        done = len(self._finished)
+        # A rerun that confirms a regression comes on top of the total.
+        count = f"{done}/{self._total}" if done <= (self._total or 0) else str(done)
         status = status_of(result)
         status.align("left", 8)
         seconds = f"{result.seconds or 0:5.1f} s  "

@@ -112,6 +112,8 @@ def _holders(rank: Rank, interval: Interval) -> Holders:
         in_torch = min(cache, tensors)
         mapped = min(cache - in_torch, non_torch)
         tensors, non_torch, cache = tensors - in_torch, non_torch - mapped, in_torch + mapped
+    neighbours = rank.neighbours(reading)
+    non_torch += max(rank.capacity - reading.free - reading.process, 0) - neighbours
     return Holders(
         weights_bytes=weights,
         kv_cache_bytes=cache,
@@ -119,5 +121,5 @@ def _holders(rank: Rank, interval: Interval) -> Holders:
         tensor_bytes=tensors,
         fragmentation_bytes=cached - cached_in_pools,
         non_torch_bytes=non_torch,
-        neighbour_bytes=max(rank.capacity - reading.free - reading.process, 0),
+        neighbour_bytes=neighbours,
     )

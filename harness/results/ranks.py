@@ -7,9 +7,13 @@ from itertools import count, groupby
 from harness.results.changes import LineRow
 from harness.results.events import Event, Trace
 from harness.results.graphs import Graph, graph_total, graphs_in, rows_of
-from harness.results.intervals import Interval, intervals_of
+from harness.results.intervals import Interval, Reading, intervals_of
 from harness.results.model import Metrics, PhaseRow, RankResult
+from harness.units import MiB
 from harness.workloads.launch import Launch, Process
+
+#: NVML books about 9 MiB of a context to no process. No real neighbour is this small.
+_UNBOOKED = 16 * MiB
 
 
 @dataclass(eq=False)
@@ -32,6 +36,10 @@ class Rank:
     @property
     def device(self) -> int:
         return list(self.trace.totals).index(self.gpu)
+
+    def neighbours(self, reading: Reading) -> int:
+        others = self.capacity - reading.free - reading.process
+        return others if others > _UNBOOKED else 0
 
     @cached_property
     def phases(self) -> set[str]:
@@ -135,9 +143,7 @@ def result_of(rank: Rank, launched: float, fatal_oom: Event | None) -> RankResul
         instance=rank.process.instance,
         engine=rank.engine,
         capacity_bytes=rank.capacity,
-        neighbour_bytes=max(
-            max(rank.capacity - i.after.free - i.after.process, 0) for i in intervals
-        ),
+        neighbour_bytes=max(rank.neighbours(i.after) for i in intervals),
         whole_device=any(i.after.whole_device for i in intervals),
         metrics=metrics,
         phases=_phases(intervals, launched),
