@@ -48,6 +48,8 @@ class Survey:
             else:
                 for culprit in self._blame(line, span, []):
                     merged = culprit.revision != line[span.last]
+                    if merged and self.history.follows(culprit.revision, line[0]):
+                        continue  # The older end is on the merged branch, and has it already.
                     culprit.merge = line[span.last] if merged else None
                     culprit.position = None if merged else span.last
                     self.steps.append(culprit)

@@ -72,7 +72,10 @@ class Levels:
         steady = all(len(side) > 1 and not _spread(side) for side in (low, high))
         if not steady and min(self.count(first), self.count(second)) < MAX_SAMPLES:
             return "unknown"
-        return "different" if gap >= self.threshold and low[-1] < high[0] else "same"
+        # One wild launch must not hide a step that the others agree on.
+        usual = max(_spread(side[1:-1] or side) for side in (low, high))
+        apart = low[-1] < high[0] or gap >= self.threshold + 2 * usual
+        return "different" if gap >= self.threshold and apart else "same"
 
     def _values(self, point: int) -> list[float]:
         return [sample.level for sample in self.samples[point] if sample.level is not None]

@@ -65,14 +65,20 @@ def _next_round(levels: Levels, width: int, speculate: bool) -> list[int]:
     # Largest first: settling it shows how noisy the rest is, before launches are spent on that.
     pairs = sorted(pairwise(levels.usable), key=lambda pair: -abs(levels.change(*pair)))
     share = width // max(len(_differing(levels)), 1) if speculate else 1
+    repeats: list[int] = []
     for pair in pairs:
         verdict = levels.compare(*pair)
         if verdict == "unknown":
             wanted += [point for point in pair if levels.count(point) < MAX_SAMPLES]
         elif verdict == "different":
-            wanted += _inside(levels, *pair, max(share, 1)) or _unconfirmed(levels, *pair)
+            inside = _inside(levels, *pair, max(share, 1))
+            # One repeat at a time: if it agrees, the others may be needless.
+            if not inside and not repeats:
+                repeats = _unconfirmed(levels, *pair)[:1]
+                wanted += repeats
+            wanted += inside
     if not wanted:
-        wanted = [point for pair in _creep(levels) for point in _unconfirmed(levels, *pair)]
+        wanted = [point for pair in _creep(levels) for point in _unconfirmed(levels, *pair)][:1]
     if not wanted and len(pairs) == 1 and levels.compare(*pairs[0]) == "same":
         near_miss = abs(levels.change(*pairs[0])) >= levels.threshold / 2
         wanted = [point for point in pairs[0] if near_miss and levels.count(point) == 1]
