@@ -14,6 +14,7 @@ from .recorder import guarded, recorder
 #: its stand-in, or null. `watched`: paths that belong to the revision.
 VARIABLE = "VRAM_PROBE_ORIGINS"
 EVENT = "revision_read"
+_PATHS = (str, bytes, os.PathLike)
 
 
 @guarded
@@ -65,7 +66,7 @@ def _watch(watched: tuple[str, ...]) -> None:
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         nonlocal pending
-        if pending and event == "open" and isinstance(arguments[0], str | bytes | os.PathLike):
+        if pending and event == "open" and isinstance(arguments[0], _PATHS):
             try:
                 file = os.path.abspath(os.fsdecode(arguments[0]))
             except OSError:  # The working folder is gone.
