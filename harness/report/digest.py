@@ -62,6 +62,8 @@ class Entry:
     """A case, with what the baseline says of it."""
 
     case: CaseResult
+    #: Its place in the run, from 1.
+    number: int
     #: With its matrix, where the run holds several.
     name: str
     compared: CaseComparison | None
@@ -88,6 +90,10 @@ class Entry:
     @property
     def status(self) -> str:
         """Such as `oom, expected, marginal`. It holds no text of the user's."""
+        return ", ".join([self.case.status, *self.marks])
+
+    @property
+    def marks(self) -> list[str]:
         case = self.case
         marks = {
             "expected": case.status == case.expected != "pass",
@@ -98,7 +104,7 @@ class Entry:
             "not compared": self.compared and self.compared.verdict == "unknown",
             "marginal": case.marginal,
         }
-        return ", ".join([case.status, *(word for word, holds in marks.items() if holds)])
+        return [word for word, holds in marks.items() if holds]
 
     @property
     def notes(self) -> list[str]:
@@ -128,10 +134,11 @@ class Digest:
         self.entries = [
             Entry(
                 case,
+                number,
                 f"{case.group}: {case.id}" if several and case.group else case.id,
                 compared.get((case.group, case.id)),
             )
-            for case in run.cases
+            for number, case in enumerate(run.cases, start=1)
         ]
         self.worst_first = sorted(self.entries, key=_severity)
         #: Declared boundaries that differ from the baseline's.

@@ -1,0 +1,80 @@
+"""Fills the templates, and puts the style and scripts inside the page."""
+
+import base64
+import hashlib
+import json
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Undefined
+from markupsafe import Markup
+
+from harness.report import bisect, digest, wording
+from harness.report.html import grid, searches
+from harness.report.html.panel import panels
+from harness.results.baseline import Baseline
+from harness.results.model import Run
+from harness.results.verdict import format_metric
+from harness.units import format_size
+
+
+def render(run: Run, baseline: Baseline | None = None) -> str:
+    """`baseline` is what `run.comparison` was made against. It is drawn beside each case."""
+    summary = digest.Digest(run)
+    cases = panels(summary, baseline)
+    trails = [(search, searches.chart(search)) for search in run.searches]
+    scripts = [_asset("script.js")]
+    if any(panel.charts for panel in cases) or any(chart for _, chart in trails):
+        scripts.insert(0, _plotly())
+    template = _environment().get_template("page.html")
+    return template.render(
+        run=run,
+        summary=summary,
+        panels=cases,
+        grids=grid.grids(summary.entries),
+        columns=digest.measured(run.cases),
+        trails=trails,
+        style=Markup(_asset("style.css")),
+        scripts=[Markup(script) for script in scripts],
+        hashes=[base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts],
+    )
+
+
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        finalize=_visible,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(size=format_size, json=_json)
+    environment.globals.update(
+        digest=digest,
+        wording=wording,
+        searches=searches,
+        shade=grid.shade,
+        short=bisect.short,
+        metric=format_metric,
+    )
+    return environment
+
+
+def _visible(value: object) -> object:
+    if isinstance(value, Markup | Undefined):
+        return value
+    return "" if value is None else digest.printable(value)
+
+
+def _json(value: object) -> Markup:
+    """For the inside of a script element, which only a `<` can end."""
+    return Markup(json.dumps(value, separators=(",", ":")).replace("<", "\\u003c"))
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+def _plotly() -> str:
+    # plotly.offline.get_plotlyjs() reads the same file, but imports IPython if it can.
+    return (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
