@@ -2,11 +2,12 @@
 
 import pytest
 
-from harness.units import MiB
+from harness.units import GiB, MiB
 
 SIZES = "1,2,4,8,16,...,512"
 MATRIX = "../matrices/incidents/dp-graphs.yaml"
-THE_THREADS_BOX = "4x../matrices/profiles/l4-2025.yaml"
+#: Newer drivers spend too little on a captured launch for these graphs to overflow.
+OLD_DRIVER = "4xL4-cuda12.2"
 
 
 def just_too_full(vram, case, card):
@@ -31,11 +32,25 @@ def test_graphs_overflow_a_card_on_which_eager_mode_fits(vram, engine, card):
 
 
 @pytest.mark.vllm
-@pytest.mark.vram(box=THE_THREADS_BOX)
-def test_vllm_0_9_1_overflows_at_dp_4_and_0_9_0_does_not(vram):
-    case = vram.case(MATRIX, k="dp=4")
-    failure = vram.check(case).failure
+@pytest.mark.vram(box=OLD_DRIVER)
+def test_vllm_0_9_1_captures_under_data_parallelism_and_0_9_0_does_not(vram):
+    case = vram.case(MATRIX, k="dp=2 and tp=1")
+    failure = vram.run(case).failure
+    assert failure.kind in ("device_oom", "driver_oom")
     assert failure.phase in ("capture", "warmup")
-    assert failure.holders.graph_bytes > failure.holders.weights_bytes / 2
+    assert failure.holders.graph_bytes > 2 * GiB
 
-    assert vram.run(case, vllm="0.9.0").status == "pass"
+    assert vram.check(case, vllm="0.9.0").metrics.graph_bytes == 0
+
+
+@pytest.mark.vllm
+@pytest.mark.vram(box=OLD_DRIVER)
+def test_only_one_of_the_two_lowered_settings_was_needed(vram):
+    case = vram.case("../matrices/incidents/two-settings.yaml")
+    found = vram.bisect_params(
+        case, good={"max_num_seqs": 64, "gpu_memory_utilization": 0.8}, bad={}
+    )
+    assert found.causes == ["gpu_memory_utilization"]
+    [fix] = found.fixes
+    assert list(fix) == ["gpu_memory_utilization"]
+    assert 0.8 < fix["gpu_memory_utilization"] < 0.9

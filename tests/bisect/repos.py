@@ -8,7 +8,7 @@ from tests.support import write
 
 _GIT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
-    **{f"GIT_{who}_NAME": "A. Maintainer" for who in ("AUTHOR", "COMMITTER")},
+    **{f"GIT_{who}_NAME": "test" for who in ("AUTHOR", "COMMITTER")},
     **{f"GIT_{who}_EMAIL": "a@example.invalid" for who in ("AUTHOR", "COMMITTER")},
 }
 #: Fails as PyTorch would, if `need` is above the limit in its first argument.
