@@ -16,6 +16,7 @@ from harness.matrix import Case
 from harness.results.assembly import assemble
 from harness.results.folder import RunFolder
 from harness.results.model import CaseResult
+from harness.results.redaction import Censor, Secrets
 from harness.results.verdict import judge
 from harness.workloads.planner import Planner
 
@@ -203,17 +204,24 @@ class Runner:
             self.watcher.update(case, "starting")
             launch = self.planner.launch(case, slot.node)
             slot.node.start(slot.key, launch)
-            outcome = self._follow(case, slot, folder, interactive=launch.echo is not None)
+            censor = Censor(Secrets(launch.env))
+            try:
+                outcome = self._follow(case, slot, folder, censor, launch.echo is not None)
+            finally:
+                for name, data in censor.rest().items():
+                    self.folder.append(folder / name, data)
         result = assemble(case, launch, outcome, folder, self.planner.checkout.commit)
         result.group = self.group
         return result
 
-    def _follow(self, case: Case, slot: Slot, folder: Path, interactive: bool) -> Outcome:
+    def _follow(
+        self, case: Case, slot: Slot, folder: Path, censor: Censor, interactive: bool
+    ) -> Outcome:
         give_up_at = None
         while True:
             progress = slot.node.poll(slot.key)
             for name, data in progress.chunks.items():
-                self.folder.append(folder / name, data)
+                self.folder.append(folder / name, censor.feed(name, data))
                 if name.startswith("events/") and (phases := _PHASE.findall(data)):
                     self.watcher.update(case, phases[-1].decode())
             if progress.outcome:

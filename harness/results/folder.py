@@ -6,6 +6,7 @@ cases/NAME/logs/*.log        each launched process's output
 cases/NAME/events/*.jsonl    the probe's record
 probes/NAME/                 the same for each launch of a search
 searches/NAME.json           written as each search ends, and gathered into run.json
+shard.json                   in a shard: the cases of all the shards, so that a lost one shows
 """
 
 import hashlib
@@ -14,25 +15,29 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from harness import __version__
 from harness.errors import BadInput, MachineFault
 from harness.results.model import SCHEMA, AnySearch, CaseResult, Run
+from harness.results.redaction import Secrets
 from harness.text import decode
 
 DEFAULT_PARENT = Path("vram-runs")
+_ROSTER = TypeAdapter(list[dict[str, Any]])
 
 
 class RunFolder:
     def __init__(self, path: Path, run: Run) -> None:
         self.path = path
         self.run = run
+        self._secrets = Secrets()
 
     @classmethod
     def create(cls, path: Path | None, name: str, box: str, emulated: bool) -> "RunFolder":
@@ -109,7 +114,7 @@ class RunFolder:
 
     def start_case(self, case_id: str, probe: bool = False) -> Path:
         """Where a case's files go. What an unfinished attempt left there goes."""
-        folder = self.path / ("probes" if probe else "cases") / _unique(case_id)
+        folder = self.path / ("probes" if probe else "cases") / self._name(case_id)
         shutil.rmtree(folder, ignore_errors=True)
         return folder
 
@@ -123,19 +128,42 @@ class RunFolder:
 
     def save_case(self, folder: Path, result: CaseResult) -> None:
         result.folder = str(folder.relative_to(self.path))
-        replace_file(folder / "result.json", result.model_dump_json(indent=1))
+        self._save(folder / "result.json", result.model_dump_json(indent=1))
 
     def save_search(self, name: str, search: AnySearch) -> None:
         """A file of its own, so that searches in other threads and processes do not collide."""
-        replace_file(
-            self.path / "searches" / f"{_unique(name)}.json", search.model_dump_json(indent=1)
-        )
+        file = self.path / "searches" / f"{self._name(name)}.json"
+        self._save(file, search.model_dump_json(indent=1))
+
+    def save_roster(self, cases: Mapping[str, dict[str, Any]]) -> None:
+        """The parameters of every shard's cases, by id."""
+        listed = [{"id": name, "params": params} for name, params in cases.items()]
+        self._save(self.path / "shard.json", json.dumps(listed, indent=1))
+
+    def roster(self) -> list[CaseResult]:
+        """Every shard's cases, as not yet run. Empty if this is no shard."""
+        file = self.path / "shard.json"
+        unrun = {"status": "skipped", "emulated": self.run.emulated, "notes": ["No shard ran it."]}
+        with _validating(self.path):
+            listed = _ROSTER.validate_python(_read_json(file) if file.exists() else [])
+            return [CaseResult.model_validate(case | unrun) for case in listed]
 
     def finish(self, cases: list[CaseResult]) -> Run:
         self.run.cases = cases
         self.run.searches = _searches(self.path) or self.run.searches
-        replace_file(self.path / "run.json", self.run.to_json())
+        self._save(self.path / "run.json", self.run.to_json())
+        # A bisect's build writes its log in place, unlike a launch, whose chunks are masked.
+        for log in self.path.glob("probes/*/logs/build.log"):
+            if (masked := self._secrets.in_bytes(data := log.read_bytes())) != data:
+                log.write_bytes(masked)
         return self.run
+
+    def _save(self, file: Path, document: str) -> None:
+        replace_file(file, self._secrets.in_json(document, indent=1))
+
+    def _name(self, name: str) -> str:
+        digest = hashlib.sha256(name.encode()).hexdigest()[:6]
+        return f"{_safe(self._secrets.in_text(name))}-{digest}"
 
 
 def _searches(path: Path) -> list[AnySearch]:
@@ -154,10 +182,6 @@ def _validating(path: Path) -> Iterator[None]:
         raise BadInput(f"the run in {path} is damaged: {place}: {first['msg']}") from error
 
 
-def _unique(name: str) -> str:
-    return f"{_safe(name)}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
-
-
 def _safe(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.=,+-]+", "_", name).strip("._")[:80] or "case"
 
@@ -174,7 +198,7 @@ def _set_aside_earlier_run(path: Path, stamp: str) -> None:
     if (path / "run.json").exists():
         (path / "earlier").mkdir(exist_ok=True)
         target = _fresh(path / "earlier", stamp)
-        for name in ("cases", "probes", "searches", "run.json"):
+        for name in ("cases", "probes", "searches", "shard.json", "run.json"):
             if (path / name).exists():
                 (path / name).rename(target / name)
 
