@@ -22,7 +22,10 @@ from harness.cli import (
     envs,
     explain,
     listing,
+    merge,
+    pipeline,
     record,
+    report,
     run,
 )
 from harness.errors import ExitCode, HarnessError
@@ -42,6 +45,10 @@ app.command("boundary")(boundary.command)
 app.add_typer(bisect.app, name="bisect")
 app.command("compare")(compare.command)
 app.command("baseline")(baseline.command)
+app.command("merge")(merge.command)
+app.command("pipeline")(pipeline.command)
+app.add_typer(pipeline.steps, name="buildkite")
+app.command("report")(report.command)
 app.command("explain")(explain.command)
 app.command("calibrate")(calibrate.command)
 app.command("doctor")(doctor.command)

@@ -13,9 +13,10 @@ from harness.report.searches import print_search
 from harness.report.terminal import console, print_run, text
 from harness.results.baseline import Baseline
 from harness.results.folder import RunFolder
+from harness.results.model import Run
 from harness.results.verdict import exit_code
 from harness.runner import Runner
-from harness.searching.boundary import answer, declared
+from harness.searching.boundary import Question, answer, declared
 from harness.session import Session
 
 
@@ -24,6 +25,8 @@ class Gate:
     baseline: Baseline | None = None
     force: bool = False
     repeat: int = 1
+    #: The ids that other shards run. They are not missing from this one.
+    elsewhere: frozenset[str] = frozenset()
 
 
 def announce(session: Session, folder: RunFolder, count: int) -> None:
@@ -40,6 +43,7 @@ def run_and_show(
     as_json: bool,
     detail: bool,
     gate: Gate = Gate(),
+    questions: Sequence[Question] | None = None,
 ) -> ExitCode:
     """What had finished is saved and shown even after Ctrl-C."""
     comparison = None
@@ -48,9 +52,11 @@ def run_and_show(
             code = exit_code(runner.run(cases))
             if code != ExitCode.MACHINE_FAULT:
                 learn_noise(runner, cases, gate.repeat)
-                searches = answer(runner, declared(cases))
+                searches = answer(runner, declared(cases) if questions is None else questions)
                 if gate.baseline:
                     comparison = hold_against(gate.baseline, runner, cases, searches, gate.force)
+                    missing = comparison.missing_cases
+                    comparison.missing_cases = [m for m in missing if m not in gate.elsewhere]
                 code = exit_code(runner.results.values())
                 code = code or (comparison.exit_code if comparison else code)
     except MachineFault as fault:
@@ -63,12 +69,16 @@ def run_and_show(
         runner.folder.run.comparison = comparison
         run = runner.folder.finish(results)
     console(stderr=True).print()
+    show_run(run, as_json, detail)
+    return code
+
+
+def show_run(run: Run, as_json: bool, detail: bool) -> None:
     for search in run.searches:
         print_search(console(stderr=as_json), search, detail)
     print_run(console(stderr=as_json), run, detail)
-    if comparison:
+    if run.comparison:
         console(stderr=as_json).print()
-        print_comparison(console(stderr=as_json), comparison)
+        print_comparison(console(stderr=as_json), run.comparison)
     if as_json:
         print(run.to_json())
-    return code

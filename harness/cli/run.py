@@ -19,6 +19,13 @@ def command(
     ray_address: o.RayAddress = None,
     dirty_wait: o.DirtyWait = 30,
     resume: o.Resume = False,
+    shard: Annotated[
+        str | None,
+        typer.Option(metavar="I/N", help="Run one share of the cases; auto asks Buildkite."),
+    ] = None,
+    gpus: Annotated[
+        str | None, typer.Option(metavar="N|LO-HI", help="Only cases that take this many GPUs.")
+    ] = None,
     baseline: Annotated[
         Path | None,
         typer.Option(metavar="RUN", help="Fail on regressions against this run or baseline file."),
@@ -41,29 +48,39 @@ def command(
     from harness.cli.output import Gate, announce, run_and_show
     from harness.matrix import load_matrix
     from harness.report.progress import LiveProgress
-    from harness.report.terminal import console
+    from harness.report.terminal import console, text
     from harness.results.baseline import Baseline
     from harness.results.folder import RunFolder
     from harness.runner import Runner
-    from harness.searching.boundary import declared
     from harness.session import Options, open_session
+    from harness.sharding import Shard, share, taking, tasks_of, unsharded_notice
     from harness.workloads.checkout import Checkout
     from harness.workloads.planner import Planner
 
     with exit_codes_for_git(git_bisect):
         loaded = load_matrix(matrix, settings or ())
-        cases = loaded.select(keyword)
+        selected = {case.id: case for case in loaded.select(keyword)}
+        tasks = share(taking(tasks_of(list(selected.values())), gpus), Shard.parse(shard))
+        cases = [task.case for task in tasks]
+        questions = [question for task in tasks for question in task.questions]
+        if shard is None and (notice := unsharded_notice()):
+            console(stderr=True).print(text(notice, "yellow"))
         planner = Planner(Checkout.around(Path.cwd()), python, stacks=stacks)
-        gate = Gate(Baseline.load(baseline) if baseline else None, force, repeat)
+        # With more shards than cases, some have nothing to compare.
+        base = Baseline.load(baseline) if baseline and cases else None
+        gate = Gate(base, force, repeat, frozenset(selected if shard or gpus else ()))
         with open_session(Options(emulate, real, ray_address, dirty_wait), loaded) as session:
-            ends = [case for question in declared(cases) for case in question.ends]
+            ends = [case for question in questions for case in question.ends]
             loaded.check_fits([*cases, *ends], session.widest)
             loaded.check_models(cases)
             session.check_workloads(cases, planner)
             start = RunFolder.resume if resume else RunFolder.create
             folder = start(out, loaded.name, session.box, session.emulated)
+            if shard or gpus:
+                folder.save_roster({name: case.params for name, case in selected.items()})
             announce(session, folder, len(cases))
             progress = LiveProgress(console(stderr=True), None if ends else len(cases) * repeat)
             runner = Runner(session.pool, folder, planner, progress)
-            code = run_and_show(runner, cases, progress, as_json, detail or len(cases) == 1, gate)
+            detail = detail or len(selected) == 1
+            code = run_and_show(runner, cases, progress, as_json, detail, gate, questions)
         raise typer.Exit(git_code(code, runner.results.values()) if git_bisect else code)

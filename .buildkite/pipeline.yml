@@ -1,0 +1,24 @@
+# Needs a default queue of CPU agents and a queue gpu-4 of machines with four GPUs.
+# docs/buildkite.md describes the steps that the last one adds.
+steps:
+  - label: Lint
+    key: lint
+    command: make lint
+    timeout_in_minutes: 20
+    retry: &lost-agent
+      automatic:
+        - {exit_status: -1, limit: 2}
+
+  - label: Tests
+    key: tests
+    command: make test
+    timeout_in_minutes: 40
+    retry: *lost-agent
+
+  - label: "GPU memory: add the steps"
+    key: memory
+    commands:
+      - make install
+      - .buildkite/memory
+    timeout_in_minutes: 20
+    retry: *lost-agent

@@ -1,0 +1,3 @@
+# What every step of the memory stage has in common.
+commands:
+  - make install
