@@ -76,7 +76,10 @@ def run_and_show(
 def show_run(run: Run, as_json: bool, detail: bool) -> None:
     for search in run.searches:
         print_search(console(stderr=as_json), search, detail)
-    print_run(console(stderr=as_json), run, detail)
+    if run.cases:
+        print_run(console(stderr=as_json), run, detail)
+    else:
+        console(stderr=as_json).print("This shard has no cases.")
     if run.comparison:
         console(stderr=as_json).print()
         print_comparison(console(stderr=as_json), run.comparison)
