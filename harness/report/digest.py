@@ -171,14 +171,21 @@ class Digest:
 
     def _judge(self) -> tuple[Tone, str]:
         run, total = self.run, len(self.entries)
-        among = f"of {wording.plural(total, 'case')}"
+
+        def some(count: int) -> str:
+            return f"{count} of {total} cases" if total > 1 else "The case"
+
         if bad := [entry for entry in self.entries if entry.problems]:
-            verb = "regressed" if all(entry.regressed for entry in bad) else "failed"
-            return "bad", f"{len(bad)} {among} {verb}"
+            verb = "failed"
+            if all(entry.regressed for entry in bad):
+                verb = "regressed"
+            elif any(entry.case.status == "pass" for entry in bad):
+                verb = "has a finding" if len(bad) == 1 else "have findings"
+            return "bad", f"{some(len(bad))} {verb}"
         if any(part.verdict == "regressed" for part in self.moved):
             return "bad", "An OOM boundary moved inwards"
         if skipped := sum(case.status == "skipped" for case in run.cases):
-            return "unsure", f"Incomplete: {skipped} {among} did not run"
+            return "unsure", f"Incomplete: {some(skipped).lower()} did not run"
         if run.comparison and run.comparison.verdict == "unknown":
             return "unsure", "Inconclusive: the baseline could not be compared"
         if total:

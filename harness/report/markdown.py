@@ -104,8 +104,13 @@ def _row(cells: list[str]) -> str:
 
 def _words(text: str) -> str:
     """A sentence that may quote a user, with each word that is not plain in a code span."""
-    words = _clip(printable(text), _LINE).split()
-    return " ".join(word if _PLAIN.fullmatch(word) else code(word) for word in words)
+    return " ".join(map(_word, _clip(printable(text), _LINE).split()))
+
+
+def _word(word: str) -> str:
+    if _PLAIN.fullmatch(word):
+        return word
+    return f"{code(word[:-1])}," if word[1:].endswith(",") else code(word)
 
 
 def _fence(text: str) -> str:

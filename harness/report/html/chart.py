@@ -23,8 +23,8 @@ class Chart:
 
 
 def label(value: object) -> str:
-    """plotly.js reads tags and entities in every label."""
-    return html.escape(printable(value), quote=False)
+    """plotly.js reads tags, entities and $math$ in every label."""
+    return html.escape(printable(value), quote=False).replace("$", "&#36;")
 
 
 def axis(title: str, **more: Any) -> Json:
@@ -43,7 +43,7 @@ def scaled(size: int, unit: int) -> float:
 def rule(direction: str, at: float, text: str, colour: str = "--muted") -> Json:
     """A dashed line across the chart, at a value of the `x` or the `y` axis."""
     other = "y" if direction == "x" else "x"
-    place = {"textposition": "end", "yanchor": "bottom"}
+    position, anchor = ("end", "center") if direction == "x" else ("start", "left")
     return {
         "type": "line",
         f"{direction}0": at,
@@ -56,7 +56,8 @@ def rule(direction: str, at: float, text: str, colour: str = "--muted") -> Json:
             "text": label(text),
             "textangle": 0,
             "font": {"color": colour},
-            "xanchor": "center" if direction == "x" else "right",
-            **place,
+            "textposition": position,
+            "xanchor": anchor,
+            "yanchor": "bottom",
         },
     }

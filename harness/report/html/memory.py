@@ -16,10 +16,10 @@ _PARTS = {
     "kv": "KV cache",
     "activations": "Activations",
     "graphs": "Graphs",
-    "other": "Other tensors and cache",
+    "other": "Other",
     "non-torch": "Non-torch",
     "neighbours": "Neighbours",
-    "refused": "Asked for, and refused",
+    "refused": "Refused",
 }
 _SERIES = ("--weights", "--graphs", "--kv", "--activations", "--non-torch")
 #: Beyond this many, phases are named only under the pointer.
@@ -48,7 +48,6 @@ def parts(case: CaseResult, rank: RankResult) -> dict[str, int]:
     found = {
         "weights": metrics.weights_bytes,
         "kv": metrics.kv_cache_bytes,
-        "activations": metrics.activation_peak_bytes,
         "graphs": metrics.graph_bytes,
         "non-torch": (metrics.non_torch_bytes or 0) - counted,
         "neighbours": rank.neighbour_bytes,
@@ -56,8 +55,10 @@ def parts(case: CaseResult, rank: RankResult) -> dict[str, int]:
     known = {part: size for part, size in found.items() if size and size > 0}
     if metrics.min_headroom_bytes is not None:
         rest = rank.capacity_bytes - metrics.min_headroom_bytes - sum(known.values())
-        known |= {"other": rest} if rest > 0 else {}
-    return known
+        # A case may never again reach the peak of its profile run, made before the cache.
+        activations = max(min(metrics.activation_peak_bytes or 0, rest), 0)
+        known |= {"activations": activations, "other": rest - activations}
+    return {part: size for part, size in known.items() if size > 0}
 
 
 def by_part(case: CaseResult, base: CaseResult | None) -> Chart:
@@ -81,16 +82,17 @@ def by_part(case: CaseResult, base: CaseResult | None) -> Chart:
     ]
     capacity = min(rank.capacity_bytes for rank in case.ranks)
     end = max(capacity, *(sum(bar.values()) for bar in bars.values()))
-    caption = "Each part at its own peak. Non-torch leaves out what graphs and the cache hold."
+    caption = "At the tightest moment, so activations may be below their peak. The gap is headroom."
     if any("refused" in bar for bar in bars.values()):
-        caption = "The rank that failed is shown at the failure. Others were cut short."
+        caption = "At the failure, with the request that was refused."
+        caption += " The ranks that did not fail were cut short." * (len(case.ranks) > 1)
     elif case.lower_bound:
         caption = "Cut short by the failure: the case would have needed at least this."
     layout = {
         "barmode": "stack",
         "bargap": 0.6 if len(bars) == 1 else 0.35,
         "height": max(280, 110 + 26 * len(bars)),
-        "xaxis": axis("GiB", range=[0, scaled(end, GiB) * 1.07]),
+        "xaxis": axis("GiB", range=[0, scaled(end, GiB) * 1.12]),
         "yaxis": {"autorange": "reversed", "showgrid": False},
         "shapes": [rule("x", scaled(capacity, GiB), f"card {format_size(capacity)}")],
     }
@@ -133,9 +135,7 @@ def by_phase(case: CaseResult, base: CaseResult | None) -> Chart | None:
         hover = {"hovertext": label(wording.failure_headline(failure)), "hoverinfo": "text"}
         data.append({"name": name, "mode": "markers", **mark, **hover})
 
-    ticks = [
-        f"{label(row.phase.replace('unknown', 'run'))}<br>{row.start_seconds:.0f} s" for row in rows
-    ]
+    ticks = [f"{label(row.phase.replace('unknown', 'run'))}<br>{row.seconds:.1f} s" for row in rows]
     named_ticks = {"tickvals": list(range(len(rows))), "ticktext": ticks}
     layout = {
         "barmode": "stack",
@@ -144,10 +144,7 @@ def by_phase(case: CaseResult, base: CaseResult | None) -> Chart | None:
         "yaxis": axis("GiB", range=[0, top * 1.1]),
         "shapes": [rule("y", scaled(rank.capacity_bytes, GiB), "card")],
     }
-    caption = (
-        "Bars are what each phase left, over the time at which it began. "
-        "Peak need is the card less the phase's headroom."
-    )
+    caption = "Bars are what each phase left. Peak need is the card less the phase's headroom."
     return Chart(f"Timeline of {rank_name(rank)}", caption, data, layout)
 
 
@@ -183,7 +180,7 @@ def by_graph(case: CaseResult, base: Sequence[RankFigures]) -> Chart | None:
         "yaxis": axis("MiB", rangemode="tozero"),
         "shapes": [] if failed is None else [rule("x", failed, f"OOM at {failed}", "--bad")],
     }
-    caption = "Pool and driver memory. In a shared pool, the first graph pays for most of it."
+    caption = "Pool and driver memory. The first graph in a shared pool pays for that pool."
     return Chart("Cost of each graph", caption, data, layout, summable=True)
 
 
@@ -223,6 +220,7 @@ def _curve(mode: str | None, who: str, points: Sequence[tuple[int, int]], line: 
         "x": [size for size, _ in points],
         "y": [scaled(cost, MiB) for _, cost in points],
         "mode": "lines+markers",
-        "marker": {"size": 4},
+        "marker": {"size": 5},
+        "cliponaxis": False,
         "line": {"width": 1.5, **line},
     }

@@ -68,7 +68,7 @@ def _earlier(
 def _row(entry: Entry, name: str, base: CaseFigures | None) -> Row | None:
     case = entry.case
     cells = [figure(case, name, rank.metrics) for rank in case.ranks]
-    if not any(cells):
+    if not any(cells) or (name == "pinned_host_bytes" and not case.metrics.pinned_host_bytes):
         return None
     changes = entry.compared.changes if entry.compared else []
     if counted := next((change for change in changes if change.what == name), None):

@@ -130,9 +130,9 @@ def _launches(
             point = [bisect.short(search, probe.params["revision"]), subjects.get(place, "")[:80]]
         style: Json = {"mode": "markers", "yaxis": "y2"}
         if value is not None:
-            line = {"color": marker["color"], "width": 1.5, "shape": "hv" if history else "linear"}
+            line = {"color": marker["color"], "width": 1.5}
             style = {"mode": "lines+markers", "line": line}
-        style |= {"name": label(name), "marker": marker, "hoverinfo": "text"}
+        style |= {"name": label(name), "marker": marker, "hoverinfo": "text", "cliponaxis": False}
         trace = series.setdefault(
             (value is not None, name), {"x": [], "y": [], "hovertext": [], **style}
         )

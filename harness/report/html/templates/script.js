@@ -18,7 +18,8 @@ function draw(figure) {
       trace.y = trace.y.map((cost) => (sum += cost));
     }
   }
-  const axis = { automargin: true, zeroline: false, gridcolor: colour("--line"), fixedrange: true };
+  const axis = { automargin: true, zeroline: false, fixedrange: true, ticklabelstandoff: 4 };
+  axis.gridcolor = colour("--line");
   const look = {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("--muted") },
     paper_bgcolor: colour("--card"),

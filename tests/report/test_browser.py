@@ -1,0 +1,79 @@
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from harness.report import html
+from harness.report.digest import printable
+from tests.report import samples
+
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+TRACES = "charts => charts.map(c => Object.fromEntries(c.data.map(t => [t.name, t])))"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = next(filter(None, map(shutil.which, BROWSERS)), None)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a report, and fails the test if the page complains or asks for anything."""
+    file, complaints, requests = tmp_path / "report.html", [], []
+    page = browser.new_page(offline=True)
+    page.set_default_timeout(300_000)
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(str(error)))
+    page.on("request", lambda request: requests.append(request.url))
+
+    def opened(*arguments):
+        file.write_text(html.render(*arguments), encoding="utf-8")
+        page.goto(file.as_uri())
+        return page
+
+    yield opened
+    page.close()
+    assert not complaints
+    assert requests == [file.as_uri()]
+
+
+def test_a_click_in_the_grid_opens_the_case_beside_its_baseline(show):
+    page = show(*samples.gated())
+    assert page.inner_text("h1") == "4 of 6 cases regressed"
+    assert page.inner_text("#case h2") == "dp=4,tp=2"
+    parts, phases, _ = page.eval_on_selector_all(".js-plotly-plot", TRACES)
+    assert parts["Refused"]["x"] == [1, 0, 0, 0]
+    assert phases["OOM"]["x"] == [1]
+
+    page.click(".tile[title^='dp=2,tp=1']")
+    page.wait_for_selector("#case h2:has-text('dp=2,tp=1')")
+    assert "300 MiB\t+600 MiB" in page.inner_text("#case tr:has-text('Graphs')")
+    parts, _, graphs = page.eval_on_selector_all(".js-plotly-plot", TRACES)
+    assert parts["Graphs"]["y"][:2] == ["rank 0", "rank 0, baseline"]
+    assert graphs["full, ranks 0, 1"]["y"] == [870, 10, 10, 10]
+    assert graphs["full, baseline"]["y"] == [270, 10, 10, 10]
+
+    page.check(".total")
+    graphs = page.eval_on_selector_all(".js-plotly-plot", TRACES)[-1]
+    assert graphs["full, ranks 0, 1"]["y"] == [870, 880, 890, 900]
+    page.fill("#filter", "dp=4 marginal")
+    assert page.locator("#all tbody tr:visible").count() == 1
+
+
+def test_searches_are_drawn_and_text_stays_text(show):
+    page = show(samples.awkward())
+    history, boundary = page.eval_on_selector_all(".search .js-plotly-plot", TRACES)
+    assert history["passes"]["y"] == [300, 300, 500, 500, 500]
+    assert history["OOM"]["x"] == [16]
+    assert boundary["passes"]["y"] == [40, 1]
+    assert page.locator(".search svg text:text-is('0909090909')").count() == 1
+
+    assert page.locator("#x").count() == 0
+    assert page.text_content(".where strong") == printable(samples.AWKWARD)
+    assert samples.MARKUP in page.text_content("#case .facts")
+    assert samples.MARKUP in page.locator(".search .xtitle").last.text_content()
