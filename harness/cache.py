@@ -15,6 +15,6 @@ def cache_dir(*parts: str) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise MachineFault(
-            f"cannot create {folder}: {error.strerror}. Set VRAM_HARNESS_CACHE to a writable folder."
+            f"cannot create {folder}: {error.strerror}. Set VRAM_HARNESS_CACHE to another folder."
         ) from error
     return folder

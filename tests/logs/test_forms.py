@@ -133,6 +133,7 @@ def test_truncated_gzip_is_read_as_far_as_it_goes():
 @pytest.mark.parametrize(
     ("data", "complaint"),
     [(FORMS["gzip"][:10] + b"\xff" * 40, "damaged"), (b"PK\x03\x04rest", "zip archive")],
+    ids=["gzip", "zip"],
 )
 def test_unreadable_content(tmp_path, data, complaint):
     (tmp_path / "job.log").write_bytes(data)
