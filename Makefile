@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-vllm accuracy lint
+.PHONY: install demo test test-vllm test-install accuracy lint
 
 install: $(INSTALLED)
 
@@ -19,6 +19,9 @@ test: $(INSTALLED)
 
 test-vllm: $(INSTALLED)
 	$(BIN)/pytest tests/vllm -m vllm
+
+test-install: $(INSTALLED)
+	$(BIN)/pytest tests/install -m install
 
 accuracy: $(INSTALLED)
 	$(BIN)/python benchmarks/accuracy/study.py

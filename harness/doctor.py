@@ -156,7 +156,7 @@ class Doctor:
         self._gpus = inventory.machine.gpus
         for gpu in self._gpus:
             name, detail = f"GPU {gpu.selector}", f"{gpu.name}, {format_size(gpu.total)}"
-            if (used := inventory.used(gpu)) > min(GiB, gpu.total // 10):
+            if (used := inventory.used(gpu)) > gpu.small_use:
                 self._dirty += 1
                 detail += f"; dirty: {format_size(used)} is held by {inventory.holders(gpu)}"
                 fix = "End that job, or leave this GPU out of CUDA_VISIBLE_DEVICES."

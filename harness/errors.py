@@ -1,5 +1,6 @@
 """Exit codes, and the errors that a command prints as a message instead of a traceback."""
 
+import errno
 from enum import IntEnum
 
 
@@ -26,3 +27,9 @@ class BadInput(HarnessError):
 
 class MachineFault(HarnessError):
     exit_code = ExitCode.MACHINE_FAULT
+
+
+def cannot_write(what: str, error: OSError) -> HarnessError:
+    """For a place that the user named: a full disk is the machine's fault, a wrong path theirs."""
+    kind = MachineFault if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO) else BadInput
+    return kind(f"cannot write {what}: {error.strerror}")

@@ -1,5 +1,6 @@
 """Opens the GPUs that an invocation's options ask for, and closes them again."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -84,9 +85,13 @@ class Session:
 
     def check_workloads(self, cases: Iterable[Case], planner: Planner) -> None:
         """Refuse what cannot start here, and build the emulator, before any case runs."""
-        if self.local:
-            for case in cases:
-                self.local.node.check(planner.launch(case, self.local.node))
+        for case, node in itertools.product(cases, (self.local or self.pool).nodes):
+            try:
+                node.check(planner.launch(case, node))
+            except BadInput as error:
+                if self.local:
+                    raise
+                raise BadInput(f"on {node.machine().host}: {error}") from error
 
     @property
     def widest(self) -> int:

@@ -1,7 +1,12 @@
+import signal
+
 import pytest
 
 from harness.errors import MachineFault
 from harness.gpus.choice import real_nvml
+
+# A shell's background job ignores SIGINT, and so would the processes that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _why_no_gpu():

@@ -21,6 +21,7 @@ from harness.cli import (
     doctor,
     envs,
     explain,
+    init,
     listing,
     merge,
     pipeline,
@@ -38,6 +39,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command("init")(init.command)
 app.command("list")(listing.command)
 app.command("run")(run.command)
 app.command("record", context_settings={"allow_interspersed_args": False})(record.command)

@@ -40,7 +40,8 @@ def command(
     with open_session(Options(emulate, real, dirty_wait=None)) as session:
         if gpus and gpus > session.widest:
             raise BadInput(f"--gpus is {gpus}, but {session.box} has {session.widest}")
-        case = Case.for_command(argv, gpus or session.widest, Path.cwd())
+        every = 1 if session.machines[0].has_mig else session.widest
+        case = Case.for_command(argv, gpus or every, Path.cwd())
         session.check_workloads([case], planner)
         folder = RunFolder.create(out, "record", session.box, session.emulated)
         announce(session, folder, 1)

@@ -38,7 +38,7 @@ def command(
     ] = 1 << 20,
 ) -> None:
     """Write a run as HTML, Markdown or JUnit XML."""
-    from harness.errors import BadInput
+    from harness.errors import BadInput, cannot_write
     from harness.report import html, junit, markdown
     from harness.results.baseline import Baseline
     from harness.results.comparison import compare
@@ -68,4 +68,4 @@ def command(
         output.parent.mkdir(parents=True, exist_ok=True)
         output.write_bytes(text.encode())
     except OSError as error:
-        raise BadInput(f"cannot write {output}: {error.strerror}") from error
+        raise cannot_write(str(output), error) from error

@@ -8,19 +8,19 @@ import shutil
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from harness.cluster.dirt import DirtWatch, Inspection
 from harness.cluster.job import Job
 from harness.cluster.leases import Lease, Scope, machine_lock_dir
 from harness.cluster.outcome import Outcome, Progress
 from harness.cluster.scratch import Scratch
 from harness.cluster.stage import Stage, check_launch, link_site, workload_environ
 from harness.emulator import EmulatedBox, unknown_calls
-from harness.errors import MachineFault
+from harness.errors import BadInput, MachineFault
 from harness.gpus.choice import GpuChoice, real_nvml
 from harness.gpus.inventory import Gpu, Inventory, Machine
-from harness.units import GiB, format_size
 from harness.workloads.environments import interpreter_for
 from harness.workloads.launch import Launch
 
@@ -41,16 +41,15 @@ class NodeSettings:
 @dataclass
 class _Claim:
     lease: Lease
-    granted_at: float | None = None
+    scope: Scope
+    inspection: Inspection | None = None
     gpus: tuple[Gpu, ...] = ()
-    last_use: dict[Gpu, int] = field(default_factory=dict)
     job: Job | None = None
     oom_kills: int = 0
 
 
 class Node:
     def __init__(self, settings: NodeSettings) -> None:
-        self._settings = settings
         self._environ = settings.environ or workload_environ()
         self._claims: dict[str, _Claim] = {}
         self._scratch = Scratch()
@@ -65,6 +64,8 @@ class Node:
                 visible = None if visible in ("", "-1") else visible
             nvml = self._box.nvml() if self._box else real_nvml()
             self._inventory = Inventory(nvml, self._box is not None, visible)
+            patience = settings.dirty_wait
+            self._dirt = None if patience is None else DirtWatch(self._inventory, patience)
             self._site = link_site(self._scratch.path / "site")
         except BaseException:
             self._scratch.close()
@@ -89,30 +90,34 @@ class Node:
 
     def check(self, launch: Launch) -> None:
         """Raises if the launch could not start here."""
+        if launch.gpus > 1 and self.machine().has_mig:
+            raise BadInput(
+                f"a case needs {launch.gpus} GPUs, and NCCL cannot join MIG instances. Leave it "
+                "out with -k, or name whole cards in CUDA_VISIBLE_DEVICES."
+            )
         check_launch(launch, self._environ, self._box)
 
     def enqueue(self, key: str, count: int, scope: Scope | None = None) -> None:
         scope = scope or Scope(tuple(gpu.uuid for gpu in self.machine().gpus))
-        self._claims[key] = _Claim(Lease(scope.folder or self.lock_dir, scope.gpus, count))
+        self._claims[key] = _Claim(Lease(scope.folder or self.lock_dir, scope.gpus, count), scope)
 
     def await_gpus(self, key: str) -> tuple[Gpu, ...]:
         """The claim's GPUs once they are leased and clean; until then, none."""
         claim = self._claim(key)
         if not claim.lease.wait(_STEP_SECONDS):
             return ()
-        claim.granted_at = claim.granted_at or time.monotonic()
+        claim.inspection = inspection = claim.inspection or Inspection()
         gpus = tuple(gpu for gpu in self.machine().gpus if gpu.uuid in claim.lease.gpus)
-        patience = self._settings.dirty_wait
-        dirty = [gpu for gpu in gpus if patience is not None and self._is_dirty(claim, gpu)]
-        if not dirty:
+        if self._dirt is None or not (dirty := self._dirt.dirty(gpus, inspection)):
             claim.gpus = gpus
             return gpus
-        if time.monotonic() - claim.granted_at > max(patience or 0, 2 * _STEP_SECONDS):
-            gpu = dirty[0]
-            raise MachineFault(
-                f"GPU {gpu.selector} still has {format_size(claim.last_use[gpu])} in use after "
-                f"{patience:g} s, held by {self._inventory.holders(gpu)}"
-            )
+        if gpu := next((gpu for gpu in dirty if self._dirt.is_hopeless(gpu, inspection)), None):
+            others = tuple(uuid for uuid in claim.scope.gpus if uuid != gpu.uuid)
+            if gpu not in self._dirt.reported or len(others) < len(gpus):
+                raise MachineFault(self._dirt.report(gpu, inspection))
+            # Always the first to be free, it would fail every case that the others could run.
+            claim.lease.release()
+            self.enqueue(key, len(gpus), replace(claim.scope, gpus=others))
         time.sleep(_STEP_SECONDS)
         return ()
 
@@ -132,6 +137,7 @@ class Node:
         assert job
         job.advance(_STEP_SECONDS)
         finished = job.finished
+        self._scratch.check_room()
         if (chunks := job.new_output()) or not finished:
             return Progress(chunks, None)
         outcome = Outcome(
@@ -169,13 +175,6 @@ class Node:
         if key not in self._claims:
             raise MachineFault("the supervisor died, and Ray started a new one")
         return self._claims[key]
-
-    def _is_dirty(self, claim: _Claim, gpu: Gpu) -> bool:
-        """A desktop's small steady use is not dirt. A job that is starting or dying is."""
-        used = self._inventory.used(gpu)
-        steady = abs(used - claim.last_use.get(gpu, 0)) < GiB // 32
-        claim.last_use[gpu] = used
-        return used > min(GiB, gpu.total // 10) or not steady
 
 
 def _host_oom_kills() -> int:

@@ -29,6 +29,9 @@ class Pool(Protocol):
     @property
     def machines(self) -> list[Machine]: ...
 
+    @property
+    def nodes(self) -> list[Node]: ...
+
     def reserve(
         self,
         gpus: int,
@@ -67,6 +70,7 @@ class LocalPool:
 
     def __init__(self, settings: NodeSettings) -> None:
         self.node = Node(settings)
+        self.nodes = [self.node]
         self.machines = [self.node.machine()]
 
     def reserve(
@@ -89,6 +93,7 @@ class ScopedPool:
     def __init__(self, pool: Pool, scope: Scope) -> None:
         self._pool = pool
         self._scope = scope
+        self.nodes = pool.nodes
         [machine] = pool.machines
         own = tuple(gpu for gpu in machine.gpus if gpu.uuid in scope.gpus)
         self.machines = [replace(machine, gpus=own)]

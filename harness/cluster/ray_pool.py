@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
 
 import ray
-from ray.exceptions import RayError, RayTaskError
+from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
 from ray.util.scheduling_strategies import (
     NodeAffinitySchedulingStrategy,
@@ -17,6 +17,7 @@ from ray.util.scheduling_strategies import (
 from harness.cluster.leases import Scope
 from harness.cluster.node import Node, NodeSettings
 from harness.cluster.pool import Cancelled, Slot, leased
+from harness.cluster.pulse import Pulse
 from harness.errors import HarnessError, MachineFault
 
 
@@ -25,15 +26,20 @@ class RayPool:
 
     def __init__(self, settings: NodeSettings, private: bool) -> None:
         self._private = private
+        self._head = Pulse("Ray's head", ray.get_runtime_context().gcs_address)
         found = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
         if not found:
             raise MachineFault(
                 "no node of the Ray cluster has GPUs. For emulated ones, start each node with "
                 "--num-gpus."
             )
-        self._nodes = {n["NodeID"]: cast(Node, _RemoteNode(n["NodeID"], settings)) for n in found}
+        self._nodes = {n["NodeID"]: cast(Node, _RemoteNode(n, settings, self._head)) for n in found}
         self._host_memory = min(node["Resources"]["memory"] for node in found)
         self.machines = [node.machine() for node in self._nodes.values()]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return list(self._nodes.values())
 
     @contextmanager
     def reserve(
@@ -51,10 +57,10 @@ class RayPool:
                 # Leases are fair and Ray is not, so queue for the lease.
                 [node] = self._nodes.values()
                 slot = stack.enter_context(leased(node, gpus, cancel, queued, scope))
-                stack.enter_context(_placed(bundle, cancel, lambda: None))
+                stack.enter_context(_placed(bundle, self._head, cancel, lambda: None))
             else:
                 # Other Ray jobs go by Ray's GPU ids, so lease the very GPUs that it gave us.
-                group = stack.enter_context(_placed(bundle, cancel, queued))
+                group = stack.enter_context(_placed(bundle, self._head, cancel, queued))
                 node, among = self._locate(group, gpus)
                 slot = stack.enter_context(leased(node, gpus, cancel, lambda: None, Scope(among)))
             yield slot
@@ -68,7 +74,7 @@ class RayPool:
         task = _whereabouts.options(
             num_gpus=count, scheduling_strategy=PlacementGroupSchedulingStrategy(group)
         )
-        node_id, ids = _get(task.remote())
+        node_id, ids = _get(task.remote(), self._head)
         if node_id not in self._nodes:
             raise MachineFault("Ray placed the case on a node that joined after the run began")
         node = self._nodes[node_id]
@@ -90,22 +96,25 @@ def _whereabouts() -> tuple[str, list[str]]:
 
 @contextmanager
 def _placed(
-    bundle: dict[str, float], cancel: threading.Event, queued: Callable[[], None]
+    bundle: dict[str, float], head: Pulse, cancel: threading.Event, queued: Callable[[], None]
 ) -> Iterator[PlacementGroup]:
+    head.check()
     group = placement_group([bundle], strategy="STRICT_PACK")
     try:
         queued()
         while not group.wait(1):
             if cancel.is_set():
                 raise Cancelled
+            head.check()
             if not any(
                 n["Alive"] and n["Resources"].get("GPU", 0) >= bundle["GPU"] for n in ray.nodes()
             ):
                 raise MachineFault(f"no living Ray node has {bundle['GPU']:g} GPUs")
         yield group
     finally:
-        with suppress(RayError):
-            remove_placement_group(group)
+        if not head.is_dead():
+            with suppress(RayError):
+                remove_placement_group(group)
 
 
 # If it dies, the keepers end its trees, and Ray starts a fresh one for the cases that are left.
@@ -130,18 +139,24 @@ class _NodeActor:
 class _RemoteNode:
     """Has `Node`'s methods, and runs them on another process or machine."""
 
-    def __init__(self, node_id: str, settings: NodeSettings) -> None:
-        strategy = NodeAffinitySchedulingStrategy(node_id, soft=False)
+    def __init__(self, node: dict[str, Any], settings: NodeSettings, head: Pulse) -> None:
+        address = f"{node['NodeManagerAddress']}:{node['NodeManagerPort']}"
+        self._pulses = (head, Pulse("the Ray node", address))
+        strategy = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         actor = cast(Any, _NodeActor).options(scheduling_strategy=strategy, max_concurrency=64)
         self._actor = actor.remote(settings)
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
-        return lambda *args: _get(self._actor.call.remote(method, *args))
+        return lambda *args: _get(self._actor.call.remote(method, *args), *self._pulses)
 
 
-def _get(reference: Any) -> Any:
+def _get(reference: Any, *pulses: Pulse) -> Any:
     try:
-        return ray.get(reference)
+        while True:
+            for pulse in pulses:
+                pulse.check()
+            with suppress(GetTimeoutError):
+                return ray.get(reference, timeout=0.5)
     except RayTaskError as error:
         if isinstance(error.cause, HarnessError):
             raise error.cause from None

@@ -8,13 +8,14 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
+from unittest.mock import patch
 
 import psutil
 
 from harness.cluster.scratch import Scratch
-from harness.errors import MachineFault
+from harness.errors import BadInput, MachineFault
 
 #: Ray appends up to 64 bytes to its folder's path, and a socket's may have 107.
 _LONGEST_TEMP_DIR = 43 - len("/vram-12345678")
@@ -78,6 +79,11 @@ def _guard_agents(scratch: Scratch) -> None:
 
 @contextmanager
 def joined_cluster(address: str) -> Iterator[str]:
+    if address.startswith("ray://"):
+        raise BadInput(
+            "--ray-address takes the head's HOST:PORT, or auto, and no ray:// client address. "
+            "Run the harness on one of the cluster's nodes."
+        )
     local = address.startswith(("127.0.0.1:", "localhost:"))
     with _environ(_ALWAYS | (_PRIVATE if local else {})), _connection({}, address=address):
         yield address
@@ -98,7 +104,7 @@ def _connection(while_starting: dict[str, str | None], **options: Any) -> Iterat
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
         try:
-            with _environ(while_starting):
+            with _environ(while_starting), _without_idle_daemons():
                 context: Any = ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
         except Exception as error:
             raise MachineFault(f"Ray ({options['address']}) did not come up: {error}") from error
@@ -108,6 +114,17 @@ def _connection(while_starting: dict[str, str | None], **options: Any) -> Iterat
         yield context.address_info["address"]
     finally:
         ray.shutdown()
+
+
+@contextmanager
+def _without_idle_daemons() -> Iterator[None]:
+    """These three take half of Ray's start, serve nothing that we use, and have no switch."""
+    with ExitStack() as stack:
+        for name in ("start_api_server", "start_monitor", "start_log_monitor"):
+            # On a Ray that has moved them, they merely start.
+            with suppress(ImportError, AttributeError):
+                stack.enter_context(patch(f"ray._private.node.Node.{name}", lambda *_, **__: None))
+        yield
 
 
 @contextmanager

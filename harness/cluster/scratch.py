@@ -11,6 +11,7 @@ from pathlib import Path
 from harness.errors import MachineFault
 
 _JANITOR = Path(__file__).with_name("janitor.py")
+_LEAST_ROOM = 1 << 20
 
 
 class Scratch:
@@ -34,6 +35,16 @@ class Scratch:
     def guard(self, pid: int) -> None:
         """Have a process of ours killed too, if we are."""
         self._tell(str(pid))
+
+    def check_room(self) -> None:
+        """Logs and events pass through here, so on a full disk a result would lack some."""
+        disk = os.statvfs(self.path)
+        free = disk.f_bavail if os.geteuid() else disk.f_bfree
+        # Some file systems report no sizes at all.
+        if disk.f_blocks and free * disk.f_frsize < _LEAST_ROOM:
+            raise MachineFault(
+                f"the disk that holds {self.path.parent} is full. Make room, or set TMPDIR."
+            )
 
     def close(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)

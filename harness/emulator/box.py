@@ -50,7 +50,8 @@ class EmulatedBox:
         settings = self.folder / "settings"
         if not settings.exists():
             (self.folder / "ledger").write_bytes(bytes(LEDGER_BYTES))
-            gpus = [f"gpu GPU-{uuid.uuid4()}" for _ in range(self.spec.count)]
+            kind = "MIG" if self.spec.profile.nvml.mig else "GPU"
+            gpus = [f"gpu {kind}-{uuid.uuid4()}" for _ in range(self.spec.count)]
             draft = settings.with_suffix(".new")
             draft.write_text("\n".join([*gpus, *_settings(self.spec), ""]), encoding="utf-8")
             draft.rename(settings)

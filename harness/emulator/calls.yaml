@@ -110,6 +110,7 @@ nvml:
     nvmlDeviceGetGraphicsRunningProcesses_v3 nvmlDeviceGetHandleByIndex_v2
     nvmlDeviceGetHandleByPciBusId_v2 nvmlDeviceGetHandleByUUID nvmlDeviceGetIndex
     nvmlDeviceGetMaxClockInfo nvmlDeviceGetMemoryInfo nvmlDeviceGetMemoryInfo_v2
+    nvmlDeviceGetMaxMigDeviceCount nvmlDeviceGetMigDeviceHandleByIndex
     nvmlDeviceGetMigMode nvmlDeviceGetMinorNumber nvmlDeviceGetName
     nvmlDeviceGetNvLinkRemoteDeviceType nvmlDeviceGetNvLinkState nvmlDeviceGetP2PStatus
     nvmlDeviceGetPciInfo_v3 nvmlDeviceGetUUID nvmlDeviceIsMigDeviceHandle nvmlErrorString nvmlInit

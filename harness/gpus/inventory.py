@@ -9,7 +9,7 @@ from typing import Any
 import psutil
 
 from harness.errors import BadInput, MachineFault
-from harness.units import format_size
+from harness.units import GiB, format_size
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,15 @@ class Gpu:
     #: Its entry in CUDA_VISIBLE_DEVICES. An index where possible, since vLLM 0.9 refuses UUIDs.
     selector: str
 
+    @property
+    def is_mig(self) -> bool:
+        return self.uuid.startswith("MIG-")
+
+    @property
+    def small_use(self) -> int:
+        """The most that a desktop or the like may hold, without making the GPU dirty."""
+        return min(GiB, self.total // 10)
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -31,6 +40,10 @@ class Machine:
     #: For an emulated box: whether its profile has been held against real figures.
     checked: bool = False
     error_share: float = 0.0
+
+    @property
+    def has_mig(self) -> bool:
+        return any(gpu.is_mig for gpu in self.gpus)
 
 
 class Inventory:
@@ -60,11 +73,13 @@ class Inventory:
         nvml = self._nvml
         cards = [nvml.nvmlDeviceGetHandleByIndex(i) for i in range(nvml.nvmlDeviceGetCount())]
         # NVML's own order need not be CUDA's. Workloads get CUDA_DEVICE_ORDER=PCI_BUS_ID.
-        for index, card in enumerate(sorted(cards, key=self._bus_address)):
-            if slices := self._mig_slices(card):
-                yield from (self._gpu(handle, None) for handle in slices)
-            else:
-                yield self._gpu(card, index)
+        cards.sort(key=self._bus_address)
+        partitions = [self._mig_slices(card) for card in cards]
+        # CUDA does not count a partitioned card as one GPU, so beside one no index is safe.
+        indexed = all(slices is None for slices in partitions)
+        for index, (card, slices) in enumerate(zip(cards, partitions, strict=True)):
+            for handle in [card] if slices is None else slices:
+                yield self._gpu(handle, index if indexed else None)
 
     def _bus_address(self, card: Any) -> tuple[int, ...]:
         try:
@@ -73,13 +88,14 @@ class Inventory:
             return ()
         return (pci.domain, pci.bus, pci.device)
 
-    def _mig_slices(self, card: Any) -> list[Any]:
+    def _mig_slices(self, card: Any) -> list[Any] | None:
+        """None for a whole card."""
         nvml = self._nvml
         try:
             if nvml.nvmlDeviceGetMigMode(card)[0] != nvml.NVML_DEVICE_MIG_ENABLE:
-                return []
+                return None
         except (nvml.NVMLError_NotSupported, nvml.NVMLError_FunctionNotFound):
-            return []
+            return None
         slices = []
         for index in range(nvml.nvmlDeviceGetMaxMigDeviceCount(card)):
             try:
@@ -109,6 +125,8 @@ class Inventory:
 
 
 def _visible(gpus: list[Gpu], visible: str | None) -> list[Gpu]:
+    if not gpus:
+        raise MachineFault("MIG is on, but no card has an instance. See `nvidia-smi mig --help`.")
     if visible is None:
         return gpus
     chosen: dict[Gpu, None] = {}
@@ -118,9 +136,8 @@ def _visible(gpus: list[Gpu], visible: str | None) -> list[Gpu]:
         found = [gpu for gpu in gpus if gpu.selector == entry]
         found = found or [gpu for gpu in gpus if "-" in entry and gpu.uuid.startswith(entry)]
         if len(found) != 1:
-            raise BadInput(
-                f"CUDA_VISIBLE_DEVICES names {entry!r}, which is not one of the {len(gpus)} GPUs"
-            )
+            known = ", ".join(gpu.selector for gpu in gpus)
+            raise BadInput(f"CUDA_VISIBLE_DEVICES names {entry!r}, but the GPUs are {known}")
         chosen[found[0]] = None
     if not chosen:
         raise MachineFault(f"CUDA_VISIBLE_DEVICES={visible!r} hides every GPU")

@@ -7,6 +7,8 @@ import json
 import os
 import sys
 import time
+from collections import deque
+from contextlib import suppress
 
 from .protocol import NAME_VARIABLE, STACKS_SIGNAL
 
@@ -16,6 +18,7 @@ class Journal:
         self._name = os.environ.get(NAME_VARIABLE)
         self._stem = os.path.join(folder, f"{os.getpid()}-{time.time_ns()}-{self._name}")
         self._file: int | None = None
+        self._unwritten: deque[bytes] = deque()
 
     def write(self, event: str, **fields: object) -> None:
         if self._file is None:
@@ -23,7 +26,19 @@ class Journal:
             self.write("process", name=self._name, pid=os.getpid(), python=sys.version.split()[0])
         record = {"event": event, "time": time.time(), **fields}
         line = json.dumps(record, separators=(",", ":"), default=repr, ensure_ascii=False)
-        os.write(self._file, f"{line}\n".encode(errors="replace"))
+        self._unwritten.append(f"{line}\n".encode(errors="replace"))
+        self._flush(self._file)
+
+    def _flush(self, file: int) -> None:
+        """A disk that is full for a moment loses nothing. The node notices one that stays full."""
+        with suppress(IndexError, OSError):
+            while True:
+                data = self._unwritten.popleft()
+                try:
+                    data = data[os.write(file, data) :]
+                finally:
+                    if data:
+                        self._unwritten.appendleft(data)
 
     def offer_stacks(self) -> None:
         """The handler is in C, so it answers even while a collective blocks the interpreter."""

@@ -25,14 +25,20 @@ def pinned_peak() -> int | None:
     return max(stats.get(key, {}).get("peak", 0) for key in ("allocated_bytes", "reserved_bytes"))  # type: ignore[no-any-return]
 
 
+def _mig_instance(index: int) -> str | None:
+    """CUDA may give the whole card's UUID for an instance, and NVML refuses to read that card."""
+    entries = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return next((e for e in entries[index : index + 1] if e.startswith("MIG-")), None)
+
+
 class Meter:
     def __init__(self, index: int) -> None:
         properties = torch.cuda.get_device_properties(index)
         self.index = index
         self.total: int = properties.total_memory
         # NVML numbers GPUs its own way and ignores CUDA_VISIBLE_DEVICES, so join on the UUID.
+        self.uuid = _mig_instance(index) or f"GPU-{properties.uuid}"
         try:
-            self.uuid = f"GPU-{properties.uuid}"
             self._handle = nvml.nvmlDeviceGetHandleByUUID(self.uuid)
         except nvml.NVMLError_NotFound:
             self.uuid = f"MIG-{properties.uuid}"

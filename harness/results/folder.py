@@ -24,7 +24,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from harness import __version__
-from harness.errors import BadInput, MachineFault
+from harness.errors import BadInput, MachineFault, cannot_write
 from harness.results.model import SCHEMA, AnySearch, CaseResult, Run
 from harness.results.redaction import Secrets
 from harness.text import decode
@@ -49,8 +49,7 @@ class RunFolder:
             path.mkdir(parents=True, exist_ok=True)
             _set_aside_earlier_run(path, f"{now:%Y%m%d-%H%M%S}")
         except OSError as error:
-            where = path or DEFAULT_PARENT
-            raise BadInput(f"cannot use {where} as the run folder: {error.strerror}") from error
+            raise cannot_write(f"the run folder {path or DEFAULT_PARENT}", error) from error
         path = path.absolute()
         run = Run(
             run_dir=str(path),

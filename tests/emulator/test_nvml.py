@@ -69,8 +69,26 @@ def test_quirks_of_the_process_list(make_box, start):
 
 
 def test_quirks_of_the_devices(make_box):
-    box = make_box("2xA100-80", "nvml: {reverse_order: true, mig: true}")
+    box = make_box("2xA100-80", "nvml: {reverse_order: true}")
     nvml = box.nvml()
     first = nvml.nvmlDeviceGetHandleByIndex(0)
     assert (nvml.nvmlDeviceGetUUID(first), nvml.nvmlDeviceGetIndex(first)) == (box.uuids[1], 0)
-    assert nvml.nvmlDeviceGetMigMode(first) == [1, 1]
+
+
+def test_a_partitioned_card_is_read_through_its_instances(make_box, start):
+    box = make_box("3xA100-80", "nvml: {mig: true}")
+    nvml = box.nvml()
+    card = nvml.nvmlDeviceGetHandleByIndex(0)
+    assert (nvml.nvmlDeviceGetCount(), nvml.nvmlDeviceGetMigMode(card)) == (2, [1, 1])
+    with pytest.raises(nvml.NVMLError_NoPermission):
+        nvml.nvmlDeviceGetMemoryInfo(card)
+    with pytest.raises(nvml.NVMLError_NotFound):
+        nvml.nvmlDeviceGetMigDeviceHandleByIndex(card, 1)
+    instance = nvml.nvmlDeviceGetMigDeviceHandleByIndex(card, 2)
+    assert nvml.nvmlDeviceGetUUID(instance) == box.uuids[1]
+    assert box.uuids[1].startswith("MIG-")
+
+    cuda = start(box, CUDA_VISIBLE_DEVICES=f"{box.uuids[1]},{box.uuids[2]}")
+    assert cuda.cudaGetDeviceCount(...) == 1
+    cuda.cudaMalloc(..., GiB)
+    assert nvml.nvmlDeviceGetMemoryInfo(instance, version=nvml.nvmlMemory_v2).used > GiB

@@ -53,6 +53,7 @@ static int find_gpu(const char *entry, size_t length) {
 }
 
 static CUresult show(int gpu) {
+    if (box.nvml_mig && device_count) return CUDA_SUCCESS; /* a process gets one MIG instance */
     for (int device = 0; device < device_count; device++)
         if (contexts[device].gpu == gpu) return CUDA_ERROR_INVALID_DEVICE;
     contexts[device_count] = (struct CUctx_st){.device = device_count, .gpu = gpu};

@@ -11,6 +11,7 @@ typedef enum {
     UNINITIALIZED = 1,
     INVALID_ARGUMENT = 2,
     NOT_SUPPORTED = 3,
+    NO_PERMISSION = 4,
     NOT_FOUND = 6,
     INSUFFICIENT_SIZE = 7,
     DRIVER_NOT_LOADED = 9,
@@ -38,7 +39,8 @@ typedef struct {
     char bus_id[32];
 } Pci;
 
-/* A handle points to its GPU's number. */
+/* A handle points to its GPU's number. Under MIG the box's GPUs are instances, two to a card, and a
+   card's handle points to the number of its first. */
 typedef const int *Device;
 
 /* Seen from a container, a host's process ids are unrelated. These lie above any real one. */
@@ -46,7 +48,7 @@ typedef const int *Device;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static Box box;
-static int gpus[MAX_GPUS];
+static int gpus[MAX_GPUS], instances[MAX_GPUS];
 static bool attached;
 static int users;
 
@@ -54,13 +56,25 @@ static int users;
     if (!users) return UNINITIALIZED
 #define NEED(device)                                                                               \
     NEED_INIT;                                                                                     \
-    if (device < gpus || device >= gpus + box.gpus) return INVALID_ARGUMENT
+    if (!is_in(gpus, device) && !is_in(instances, device)) return INVALID_ARGUMENT
+/* Only root may ask a partitioned card about its memory and processes. */
+#define NEED_READABLE(device)                                                                      \
+    NEED(device);                                                                                  \
+    if (is_partitioned(device)) return NO_PERMISSION
+
+static bool is_in(const int *handles, Device device) {
+    return device >= handles && device < handles + box.gpus;
+}
+
+static bool is_partitioned(Device device) { return box.nvml_mig && is_in(gpus, device); }
+static int per_card(void) { return box.nvml_mig ? 2 : 1; }
+static int cards(void) { return (box.gpus + per_card() - 1) / per_card(); }
 
 /* Binds this copy of the library to a box. Workloads leave it to nvmlInit and the environment. */
 bool emu_nvml_attach(const char *folder) {
     pthread_mutex_lock(&mutex);
     if (!attached) attached = box_read(&box, folder) && ledger_open(&box);
-    for (int gpu = 0; gpu < box.gpus; gpu++) gpus[gpu] = gpu;
+    for (int gpu = 0; gpu < box.gpus; gpu++) gpus[gpu] = instances[gpu] = gpu;
     pthread_mutex_unlock(&mutex);
     return attached;
 }
@@ -86,6 +100,7 @@ const char *nvmlErrorString(Result result) {
     case UNINITIALIZED: return "Uninitialized";
     case INVALID_ARGUMENT: return "Invalid Argument";
     case NOT_SUPPORTED: return "Not Supported";
+    case NO_PERMISSION: return "Insufficient Permissions";
     case NOT_FOUND: return "Not Found";
     case INSUFFICIENT_SIZE: return "Insufficient Size";
     case DRIVER_NOT_LOADED: return "Driver Not Loaded";
@@ -117,17 +132,17 @@ Result nvmlSystemGetCudaDriverVersion(int *version) {
 
 Result nvmlDeviceGetCount_v2(unsigned *count) {
     NEED_INIT;
-    *count = box.gpus;
+    *count = cards();
     return SUCCESS;
 }
 
-/* From NVML's index to the box's number, and back. */
-static int renumber(int index) { return box.nvml_reverse_order ? box.gpus - 1 - index : index; }
+/* From NVML's index to the card's number, and back. */
+static int renumber(int index) { return box.nvml_reverse_order ? cards() - 1 - index : index; }
 
 Result nvmlDeviceGetHandleByIndex_v2(unsigned index, Device *device) {
     NEED_INIT;
-    if (index >= (unsigned)box.gpus) return INVALID_ARGUMENT;
-    *device = &gpus[renumber(index)];
+    if (index >= (unsigned)cards()) return INVALID_ARGUMENT;
+    *device = &gpus[renumber(index) * per_card()];
     return SUCCESS;
 }
 
@@ -135,7 +150,7 @@ Result nvmlDeviceGetHandleByUUID(const char *uuid, Device *device) {
     NEED_INIT;
     for (int gpu = 0; gpu < box.gpus; gpu++)
         if (!strcmp(uuid, box.uuids[gpu])) {
-            *device = &gpus[gpu];
+            *device = box.nvml_mig ? &instances[gpu] : &gpus[gpu];
             return SUCCESS;
         }
     return NOT_FOUND;
@@ -159,10 +174,11 @@ Result nvmlDeviceGetHandleByPciBusId_v2(const char *id, Device *device) {
         *out = value;                                                                              \
         return SUCCESS;                                                                            \
     }
-NUMBER(nvmlDeviceGetIndex, renumber(*device))
+NUMBER(nvmlDeviceGetIndex, renumber(*device / per_card()))
 NUMBER(nvmlDeviceGetMinorNumber, *device)
 NUMBER(nvmlDeviceGetComputeMode, 0)
-NUMBER(nvmlDeviceIsMigDeviceHandle, false)
+NUMBER(nvmlDeviceIsMigDeviceHandle, is_in(instances, device))
+NUMBER(nvmlDeviceGetMaxMigDeviceCount, box.nvml_mig ? 7 : 0)
 
 Result nvmlDeviceGetName(Device device, char *out, unsigned length) {
     NEED(device);
@@ -171,7 +187,9 @@ Result nvmlDeviceGetName(Device device, char *out, unsigned length) {
 
 Result nvmlDeviceGetUUID(Device device, char *out, unsigned length) {
     NEED(device);
-    return copy_text(out, length, box.uuids[*device]);
+    char card[sizeof *box.uuids];
+    snprintf(card, sizeof card, "GPU-00000000-0000-0000-0000-%012d", *device);
+    return copy_text(out, length, is_partitioned(device) ? card : box.uuids[*device]);
 }
 
 Result nvmlDeviceGetCudaComputeCapability(Device device, int *major, int *minor) {
@@ -202,6 +220,16 @@ Result nvmlDeviceGetMigMode(Device device, unsigned *current, unsigned *pending)
     /* Only the data-centre chips, whose capability ends in 0, can be partitioned. */
     if (!box.nvml_mig && (box.chip_major < 8 || box.chip_minor)) return NOT_SUPPORTED;
     *current = *pending = box.nvml_mig;
+    return SUCCESS;
+}
+
+/* Instances need not take the lowest slots: here the second slot is empty. */
+Result nvmlDeviceGetMigDeviceHandleByIndex(Device device, unsigned slot, Device *instance) {
+    NEED(device);
+    if (!is_partitioned(device)) return NOT_SUPPORTED;
+    int gpu = *device + (slot == 2);
+    if ((slot != 0 && slot != 2) || gpu >= box.gpus) return NOT_FOUND;
+    *instance = &instances[gpu];
     return SUCCESS;
 }
 
@@ -238,14 +266,14 @@ Result nvmlDeviceGetGpuFabricInfoV(Device device, unsigned *info) {
 
 /* Version 1 counts the driver's reserve as used; version 2 gives it apart. */
 Result nvmlDeviceGetMemoryInfo(Device device, Memory *memory) {
-    NEED(device);
+    NEED_READABLE(device);
     uint64_t used = box.memory_reserved + ledger_used(*device);
     *memory = (Memory){box.memory_total, box.memory_total - used, used};
     return SUCCESS;
 }
 
 Result nvmlDeviceGetMemoryInfo_v2(Device device, MemoryV2 *memory) {
-    NEED(device);
+    NEED_READABLE(device);
     if (memory->version != (sizeof *memory | 2 << 24)) return VERSION_MISMATCH;
     memory->total = box.memory_total;
     memory->reserved = box.memory_reserved;
@@ -265,7 +293,7 @@ static Process describe(const Account *account) {
 }
 
 Result nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned *count, Process *processes) {
-    NEED(device);
+    NEED_READABLE(device);
     unsigned room = processes ? *count : 0;
     *count = 0;
     if (box.nvml_hide_processes) return SUCCESS;

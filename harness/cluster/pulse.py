@@ -1,0 +1,35 @@
+"""Notices at once that one of Ray's daemons has died.
+
+Ray itself takes 15 s over a node. Over its head it takes a minute, and then ends us with exit 1.
+"""
+
+import socket
+import time
+
+from harness.errors import MachineFault
+
+_INTERVAL_SECONDS = 0.5
+
+
+class Pulse:
+    def __init__(self, name: str, address: str) -> None:
+        host, _, port = address.rpartition(":")
+        self._name = f"{name} at {address}"
+        self._address = (host.strip("[]"), int(port))
+        self._next_look = 0.0
+        self._dead = False
+
+    def is_dead(self) -> bool:
+        if not self._dead and time.monotonic() >= self._next_look:
+            try:
+                socket.create_connection(self._address, timeout=1).close()
+            except ConnectionRefusedError:
+                self._dead = True
+            except OSError:
+                pass  # A slow network proves nothing, and is left to Ray.
+            self._next_look = time.monotonic() + _INTERVAL_SECONDS
+        return self._dead
+
+    def check(self) -> None:
+        if self.is_dead():
+            raise MachineFault(f"{self._name} has died")

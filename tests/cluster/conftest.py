@@ -1,0 +1,91 @@
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+
+import psutil
+import pytest
+
+from harness.emulator import EmulatedBox, parse_box
+from tests.support import alive, environ, eventually, write
+
+
+class Machine:
+    """A box whose emulated driver lies under the harness too, so that it passes for a real one."""
+
+    def __init__(self, folder, temp, spec):
+        self.box = EmulatedBox(parse_box(spec, folder), folder / "box")
+        self.temp = temp
+        self.env = self.box.environment(sys.executable, environ()) | {
+            "VRAM_HARNESS_LOCK_DIR": str(folder / "locks"),
+            "CUDA_VISIBLE_DEVICES": ",".join(self.box.uuids),
+            "TMPDIR": str(temp),
+            "TEST_MARK": uuid.uuid4().hex,
+        }
+        self.strangers = []
+
+    def occupy(self, gpu, size):
+        """Starts a process that is not the harness's."""
+        program = (
+            "from ctypes import *; "
+            f"CDLL(None).cudaMalloc(byref(c_void_p()), c_size_t({size})); open(0).read()"
+        )
+        env = environ(**self.env) | {"CUDA_VISIBLE_DEVICES": str(gpu), "TEST_MARK": ""}
+        process = subprocess.Popen([sys.executable, "-c", program], env=env, stdin=subprocess.PIPE)
+        self.strangers.append(process)
+        eventually(lambda: self.box.ledger().used_bytes(gpu) > size)
+        return process
+
+    def assert_clean(self, family=()):
+        """No process, GPU memory or temporary file is left. `family` is what was seen earlier."""
+        for stranger in self.strangers:
+            stranger.communicate()
+        self.strangers = []
+
+        def leftovers():
+            marked = (
+                process
+                for process in psutil.process_iter(["environ"])
+                if (process.info["environ"] or {}).get("TEST_MARK") == self.env["TEST_MARK"]
+            )
+            used = (self.box.ledger().used_bytes(gpu) for gpu in range(len(self.box.uuids)))
+            return [
+                *(process for process in {*family, *marked} if alive(process.pid)),
+                *filter(None, used),
+                *os.listdir(self.temp),
+            ]
+
+        try:
+            eventually(lambda: not leftovers(), 10)
+        except AssertionError:
+            pytest.fail(f"left behind: {leftovers()}")
+
+
+@pytest.fixture
+def machine(tmp_path):
+    # pytest's own folders are too long for Ray's sockets.
+    temp = Path(tempfile.mkdtemp(dir="/tmp"))
+    made = []
+
+    def make(count, quirks=""):
+        write(tmp_path / "card.yaml", f"extends: L4\nnvml: {{{quirks}}}")
+        made.append(Machine(tmp_path, temp, f"{count}x./card.yaml"))
+        return made[-1]
+
+    yield make
+    for stranger in (stranger for each in made for stranger in each.strangers):
+        stranger.communicate()
+    shutil.rmtree(temp, ignore_errors=True)
+
+
+@pytest.fixture(scope="session")
+def isolated():
+    """A command prefix: its own mounts, and a network with loopback alone."""
+    prefix = ["unshare", "--net", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
+    prefix += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+    if not shutil.which("unshare") or subprocess.run([*prefix, "true"]).returncode:
+        pytest.skip("needs unshare, ip, and the right to make namespaces")
+    return prefix

@@ -1,0 +1,139 @@
+"""Faults of the machine and of Ray: a clear status, nothing finished lost, nothing left behind."""
+
+import json
+import subprocess
+
+import psutil
+import pytest
+
+from harness.results.folder import RunFolder
+from tests.support import (
+    HARNESS,
+    environ,
+    eventually,
+    harness,
+    harness_json,
+    log_of,
+    start_harness,
+    torch_script,
+    write,
+)
+
+
+def test_a_hang_in_a_collective_saves_every_ranks_stack(machine, tmp_path):
+    real = machine(2)
+    torch_script(
+        tmp_path / "job.py",
+        """
+        import torch.distributed as dist
+        def wait_for_the_other():
+            dist.all_reduce(x)
+            torch.cuda.synchronize()
+        def never_join():
+            time.sleep(600)
+        torch.cuda.set_device(rank := int(os.environ["RANK"]))
+        dist.init_process_group("nccl")
+        dist.all_reduce(x := mib(100))
+        [wait_for_the_other, never_join][rank]()
+        """,
+    )
+    matrix = write(
+        tmp_path / "m.yaml",
+        """
+        workload: {kind: command, run: "{python} job.py", launch: per_rank}
+        params: {gpus: 2}
+        timeout: 20s
+        """,
+    )
+    run = harness_json("run", matrix, "--real", cwd=tmp_path, code=1, **real.env)
+    [case] = run["cases"]
+    assert case["status"] == "timeout"
+    assert "in wait_for_the_other" in log_of(run, case, "rank0")
+    assert "in never_join" in log_of(run, case, "rank1")
+    assert [rank["metrics"]["peak_allocated_bytes"] for rank in case["ranks"]] == [100 << 20] * 2
+    real.assert_clean()
+
+
+#: The second case holds GPU memory until it is killed, unless the file `calm` exists.
+THREE_CASES = """
+    workload: {kind: command, run: "{python} job.py {n}"}
+    matrix: {n: [1, 2, 3]}
+"""
+JOB = """
+    import ctypes, os, sys, time
+    print(sys.argv[1], file=open("launches", "a"))
+    if sys.argv[1] == "2" and not os.path.exists("calm"):
+        ctypes.CDLL(None).cudaMalloc(ctypes.byref(ctypes.c_void_p()), ctypes.c_size_t(1 << 30))
+        open("holding", "w")
+        time.sleep(600)
+"""
+
+
+def statuses(folder):
+    return [case.status for case in RunFolder.open(folder).run.cases]
+
+
+@pytest.mark.parametrize(
+    ("victim", "third"),
+    [("ray::_NodeActor", "pass"), ("raylet", "skipped"), ("gcs_server", "skipped")],
+)
+def test_a_death_in_ray_is_exit_3_and_the_run_resumes(victim, third, machine, tmp_path):
+    real = machine(1)
+    write(tmp_path / "job.py", JOB)
+    command = ["run", write(tmp_path / "m.yaml", THREE_CASES), "--real", "--out", "run"]
+    run = start_harness(*command, cwd=tmp_path, **real.env)
+    eventually((tmp_path / "holding").exists)
+    family = psutil.Process(run.pid).children(recursive=True)
+    [process] = [process for process in family if process.name().startswith(victim)]
+    process.kill()
+
+    output = "".join(run.communicate(timeout=60))
+    assert run.returncode == 3, output
+    assert "Ray" in output
+    assert "Traceback" not in output
+    assert statuses(tmp_path / "run") == ["pass", "skipped", third]
+    real.assert_clean(family)
+
+    (tmp_path / "calm").touch()
+    harness(*command, "--resume", cwd=tmp_path, **real.env)
+    assert sorted((tmp_path / "launches").read_text().split()) == ["1", "2", "2", "3"]
+
+
+@pytest.mark.parametrize("disk", ["temporary", "run folder"])
+def test_a_full_disk_is_exit_3_and_the_run_resumes(disk, machine, isolated, tmp_path):
+    real = machine(1)
+    small = real.temp if disk == "temporary" else tmp_path / "runs"
+    small.mkdir(exist_ok=True)
+    write(
+        tmp_path / "job.sh",
+        f"""
+        echo $1 >> launches
+        [ $1 = 2 -a ! -e calm ] && cat /dev/zero > {small}/filler
+        echo done
+        """,
+    )
+    write(tmp_path / "m.yaml", THREE_CASES.replace("{python} job.py", "sh job.sh"))
+    script = f"""
+        mount -t tmpfs -o size=32m none {small}
+        "$@" > first.json 2> first.txt; echo $? > code
+        rm {small}/filler; touch calm
+        "$@" --resume > second.json && ls -A $TMPDIR > left
+    """
+    command = [*HARNESS, "run", "m.yaml", "--real", "--json", "--out", "runs/a"]
+    done = subprocess.run(
+        [*isolated, "sh", "-c", script, "sh", *command],
+        cwd=tmp_path,
+        env=environ(**real.env),
+        capture_output=True,
+        timeout=200,
+    )
+    first = " ".join((tmp_path / "first.txt").read_text().split())
+    assert (tmp_path / "code").read_text() == "3\n", first
+    assert "is full" in first or "No space left" in first
+    assert "Traceback" not in first
+    assert done.returncode == 0, done.stderr
+    second = json.loads((tmp_path / "second.json").read_text())
+    assert [case["status"] for case in second["cases"]] == ["pass"] * 3
+    assert (tmp_path / "launches").read_text().split().count("1") == 1
+    assert (tmp_path / "left").read_text() == ""
+    real.assert_clean()
