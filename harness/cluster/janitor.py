@@ -2,8 +2,8 @@
 
     python -I -S janitor.py FOLDER
 
-Reads process ids, one a line, until `done`. If the input ends first, the owner is dead: kill those
-processes and remove the folder.
+Reads process ids, one a line, until `done`, and then kills those processes. If the input ends
+first, the owner is dead: remove the folder too.
 """
 
 import os
@@ -27,17 +27,18 @@ def _birth(pid: int) -> bytes | None:
 def main() -> None:
     if os.fork():
         os._exit(0)
-    wards = {}
+    wards, line = {}, ""
     for line in sys.stdin:
         if line == "done\n":
-            return
+            break
         wards[int(line)] = _birth(int(line))
     for pid, birth in wards.items():
         if birth and birth == _birth(pid):
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
-    time.sleep(_PAUSE_SECONDS)
-    shutil.rmtree(sys.argv[1], ignore_errors=True)
+    if line != "done\n":
+        time.sleep(_PAUSE_SECONDS)
+        shutil.rmtree(sys.argv[1], ignore_errors=True)
 
 
 if __name__ == "__main__":

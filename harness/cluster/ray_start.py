@@ -34,6 +34,15 @@ _PRIVATE = {
     "RAY_worker_niceness": "0",
     "RAY_enable_metrics_collection": "0",
 }
+#: Functions of Ray's that have no switch.
+_UNWANTED = (
+    # Daemons that slow the start, and serve nothing that we use.
+    "node.Node.start_api_server",
+    "node.Node.start_monitor",
+    "node.Node.start_log_monitor",
+    # Prints a dead node's log to stdout, in the middle of --json.
+    "worker.print_to_stdstream",
+)
 
 
 @contextmanager
@@ -102,9 +111,10 @@ def _connection(while_starting: dict[str, str | None], **options: Any) -> Iterat
 
     main = threading.current_thread() is threading.main_thread()
     on_sigterm = signal.getsignal(signal.SIGTERM)
-    try:
+    with _without_unwanted_parts(), ExitStack() as stack:
+        stack.callback(ray.shutdown)
         try:
-            with _environ(while_starting), _without_idle_daemons():
+            with _environ(while_starting):
                 context: Any = ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
         except Exception as error:
             raise MachineFault(f"Ray ({options['address']}) did not come up: {error}") from error
@@ -112,18 +122,15 @@ def _connection(while_starting: dict[str, str | None], **options: Any) -> Iterat
             if main and on_sigterm is not None:
                 signal.signal(signal.SIGTERM, on_sigterm)  # Ray installs its own.
         yield context.address_info["address"]
-    finally:
-        ray.shutdown()
 
 
 @contextmanager
-def _without_idle_daemons() -> Iterator[None]:
-    """These three take half of Ray's start, serve nothing that we use, and have no switch."""
+def _without_unwanted_parts() -> Iterator[None]:
     with ExitStack() as stack:
-        for name in ("start_api_server", "start_monitor", "start_log_monitor"):
-            # On a Ray that has moved them, they merely start.
+        for name in _UNWANTED:
+            # On a Ray that has moved one, it merely runs.
             with suppress(ImportError, AttributeError):
-                stack.enter_context(patch(f"ray._private.node.Node.{name}", lambda *_, **__: None))
+                stack.enter_context(patch(f"ray._private.{name}", lambda *_, **__: None))
         yield
 
 

@@ -33,7 +33,7 @@ class Scratch:
         os.close(read_end)
 
     def guard(self, pid: int) -> None:
-        """Have a process of ours killed too, if we are."""
+        """Have a process of ours killed when the folder goes, however it does."""
         self._tell(str(pid))
 
     def check_room(self) -> None:

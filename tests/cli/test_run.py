@@ -114,6 +114,17 @@ def test_an_earlier_run_in_the_folder_is_set_aside(tmp_path):
     assert [RunFolder.open(path).run.name for path in (earlier, tmp_path)] == ["first", "second"]
 
 
+def test_init_writes_a_matrix_and_never_over_a_file(tmp_path):
+    assert (
+        "vram-harness run 'new folder/m.yaml'"
+        in harness("init", "new folder/m.yaml", cwd=tmp_path).stdout
+    )
+    assert len(harness_json("list", "new folder/m.yaml", cwd=tmp_path)["cases"]) == 2
+    mine = write(tmp_path / "matrix.yaml", "mine")
+    assert "already exists" in harness("init", cwd=tmp_path, code=2).stderr
+    assert mine.read_text() == "mine"
+
+
 def test_list_counts_sizes(tmp_path):
     lines = harness("list", ROOT / "matrices/quickstart.yaml", cwd=tmp_path).stdout.splitlines()
     assert any(line.split()[:2] == ["4", "67"] for line in lines)

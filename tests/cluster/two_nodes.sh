@@ -5,7 +5,7 @@ ray="$PYTHON -m ray.scripts.scripts start --block --num-cpus 1 --num-gpus 2
   --node-ip-address 127.0.0.1 --object-store-memory 100000000 --disable-usage-stats"
 harness="$PYTHON -m harness run --ray-address 127.0.0.1:6379 --emulate 2xL4 --json"
 await() {
-  for _ in $(seq 900); do "$@" 2>/dev/null && return; sleep 0.1; done
+  for _ in $(seq 600); do "$@" 2>/dev/null && return; sleep 0.1; done
   echo "never true: $*"; exit 1
 }
 
@@ -13,7 +13,9 @@ NODE=first $ray --head --port 6379 --include-dashboard false --temp-dir "$TMPDIR
 first=$!
 trap 'kill $first ${second:-} 2>/dev/null; wait' EXIT
 await grep -q "Ray runtime started" first.log
-NODE=second unshare --mount sh -c 'mount -t tmpfs none "$0/runs" && exec "$@"' "$PWD" \
+# Ray refuses a second node under the switch that keeps the first on loopback.
+NODE=second RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=1 \
+  unshare --mount sh -c 'mount -t tmpfs none "$0/runs" && exec "$@"' "$PWD" \
   $ray --address 127.0.0.1:6379 > second.log 2>&1 &
 second=$!
 await grep -q "Ray runtime started" second.log
