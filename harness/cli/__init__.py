@@ -3,6 +3,7 @@
 They import what they call inside the function, so that `--help` stays quick.
 """
 
+import gc
 import io
 import signal
 import sys
@@ -80,6 +81,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    # A large run is millions of objects and no cycles; collecting took 40% of the time to read one.
+    gc.set_threshold(100_000)
     # CI cancels a job with SIGTERM, which deserves the same clean-up as Ctrl-C.
     signal.signal(signal.SIGTERM, _interrupt)
     try:

@@ -2,13 +2,19 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
 
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
-from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
+from ray.util.placement_group import (
+    PlacementGroup,
+    placement_group,
+    placement_group_table,
+    remove_placement_group,
+)
 from ray.util.scheduling_strategies import (
     NodeAffinitySchedulingStrategy,
     PlacementGroupSchedulingStrategy,
@@ -19,6 +25,8 @@ from harness.cluster.node import Node, NodeSettings
 from harness.cluster.pool import Cancelled, Slot, leased
 from harness.cluster.pulse import Pulse
 from harness.errors import HarnessError, MachineFault
+
+_REQUESTS = 5
 
 
 class RayPool:
@@ -94,12 +102,23 @@ def _whereabouts() -> tuple[str, list[str]]:
     return ray.get_runtime_context().get_node_id(), [str(gpu) for gpu in ray.get_gpu_ids()]
 
 
+def _request(bundle: dict[str, float]) -> PlacementGroup:
+    """GPUs that were freed a moment ago may be refused, and Ray retries only once a second."""
+    for _ in range(_REQUESTS - 1):
+        group = placement_group([bundle], strategy="STRICT_PACK")
+        if placement_group_table(group)["stats"]["scheduling_state"] != "NO_RESOURCES":
+            return group
+        remove_placement_group(group)
+        time.sleep(0.02)
+    return placement_group([bundle], strategy="STRICT_PACK")
+
+
 @contextmanager
 def _placed(
     bundle: dict[str, float], head: Pulse, cancel: threading.Event, queued: Callable[[], None]
 ) -> Iterator[PlacementGroup]:
     head.check()
-    group = placement_group([bundle], strategy="STRICT_PACK")
+    group = _request(bundle)
     try:
         queued()
         while not group.wait(1):

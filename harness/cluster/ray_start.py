@@ -33,6 +33,8 @@ _PRIVATE = {
     # Workloads would inherit it.
     "RAY_worker_niceness": "0",
     "RAY_enable_metrics_collection": "0",
+    # So that the next case need not wait for the last one's GPUs to be reported free.
+    "RAY_raylet_report_resources_period_milliseconds": "20",
 }
 #: Functions of Ray's that have no switch.
 _UNWANTED = (

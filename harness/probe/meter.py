@@ -9,6 +9,9 @@ import torch
 import vram_pynvml as nvml
 
 _C: Any = torch._C  # Its stubs lack much of what it has.
+# The same counters. CUDA's own call also lists every private pool, which with thousands of them is
+# a hundred times slower, and the public memory_stats() is slower still.
+_counters = getattr(_C, "_accelerator_getDeviceStats", None) or _C._cuda_memoryStats
 
 
 def visible_meters() -> list[Meter]:
@@ -49,8 +52,7 @@ class Meter:
         return bool(_C._cuda_hasPrimaryContext(self.index))
 
     def read(self) -> dict[str, Any]:
-        # The public memory_stats() flattens every private pool's figures: ten times slower.
-        stats = _C._cuda_memoryStats(self.index)
+        stats = _counters(self.index)
         allocated, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
         free, own = self.free(), self._own()
         reading = {
@@ -74,7 +76,7 @@ class Meter:
         return reading if self._reserved_counters() == before else None
 
     def _reserved_counters(self) -> object:
-        return _C._cuda_memoryStats(self.index)["reserved_bytes"]["all"]
+        return _counters(self.index)["reserved_bytes"]["all"]
 
     def free(self) -> int:
         return int(nvml.nvmlDeviceGetMemoryInfo(self._handle).free)

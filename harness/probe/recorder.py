@@ -222,7 +222,7 @@ class Recorder:
                 if gpus and (state, pinned := pinned_peak()) != last:
                     last = (state, pinned)
                     self.note("tick", gpus=gpus, pinned=pinned)
-                # Counters slow down with thousands of pools. Stay under 1% of a core.
+                # A real driver can be slow to answer. Stay under 1% of a core.
                 pause = max(_TICK_SECONDS, 100 * (time.thread_time() - started))
 
     def _news(self, uuid: str, reading: dict[str, Any]) -> object:
