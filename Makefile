@@ -15,7 +15,7 @@ demo: $(INSTALLED)
 	$(BIN)/vram-harness run matrices/quickstart.yaml --emulate 4xL4
 
 test: $(INSTALLED)
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 test-vllm: $(INSTALLED)
 	$(BIN)/pytest tests/vllm -m vllm

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from harness.cli.damage import blaming
+
 
 def command(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
@@ -20,6 +22,7 @@ def command(
 
     if output.is_dir() or output.name == "run.json":
         raise BadInput(f"--output names the baseline file, and {output} is not one")
-    baseline = updated_baseline(output, RunFolder.open(run).run, prune)
+    with blaming(run):
+        baseline = updated_baseline(output, RunFolder.open(run).run, prune)
     replace_file(output, baseline.to_yaml().rstrip("\n"))
     print(f"{output} holds {len(baseline.cases)} case{'' if len(baseline.cases) == 1 else 's'}")

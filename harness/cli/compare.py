@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from harness.cli import options as o
+from harness.cli.damage import blaming
 
 
 def command(
@@ -26,13 +27,14 @@ def command(
     run = Baseline.load(new).run
     if run is None:
         raise BadInput(f"{new} is a baseline file; it goes first, and the new run second")
-    comparison = compare(Baseline.load(base), run, force)
-    out = console(stderr=as_json)
-    # Budgets need no baseline, so they hold even where the runs cannot be compared.
-    broken = [(case, f) for case in run.cases for f in case.findings if f.kind == "budget"]
-    for case, finding in broken:
-        out.print(text(f"{case.id}: {finding.message}", "red"))
-    print_comparison(out, comparison)
+    with blaming(base, new):
+        comparison = compare(Baseline.load(base), run, force)
+        out = console(stderr=as_json)
+        # Budgets need no baseline, so they hold even where the runs cannot be compared.
+        broken = [(case, f) for case in run.cases for f in case.findings if f.kind == "budget"]
+        for case, finding in broken:
+            out.print(text(f"{case.id}: {finding.message}", "red"))
+        print_comparison(out, comparison)
     if as_json:
         print(comparison.model_dump_json(indent=1))
     raise typer.Exit(ExitCode.FINDING if broken else comparison.exit_code)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from harness.cli import options as o
+from harness.cli.damage import blaming
 
 
 def command(
@@ -18,6 +19,7 @@ def command(
     from harness.results.shards import merge
     from harness.results.verdict import exit_code
 
-    run = merge(runs, out).run
-    show_run(run, as_json, detail=False)
+    with blaming(*runs):
+        run = merge(runs, out).run
+        show_run(run, as_json, detail=False)
     raise typer.Exit(exit_code(run.cases) or (run.comparison.exit_code if run.comparison else 0))

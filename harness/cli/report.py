@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from harness.cli import options as o
+from harness.cli.damage import blaming
 
 
 class Format(str, Enum):
@@ -49,16 +50,19 @@ def command(
     if run is None:
         raise BadInput(f"{path} is a baseline file, not a run; pass it as --baseline")
     baseline = Baseline.load(against) if against else None
-    if baseline:
-        run.comparison = compare(baseline, run, force)
-        for case in run.cases:
-            case.findings = [finding for finding in case.findings if finding.kind != "regression"]
+    with blaming(path, against):
+        if baseline:
+            run.comparison = compare(baseline, run, force)
+            for case in run.cases:
+                case.findings = [
+                    finding for finding in case.findings if finding.kind != "regression"
+                ]
 
-    form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", Format.markdown)
-    if form is Format.html:
-        text = html.render(run, baseline)
-    else:
-        text = junit.render(run) if form is Format.junit else markdown.render(run, limit)
+        form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", Format.markdown)
+        if form is Format.html:
+            text = html.render(run, baseline)
+        else:
+            text = junit.render(run) if form is Format.junit else markdown.render(run, limit)
 
     # HTML and XML declare UTF-8, whatever the locale.
     if output is None or str(output) == "-":
