@@ -26,7 +26,7 @@ from harness.cluster.pool import Cancelled, Slot, leased
 from harness.cluster.pulse import Pulse
 from harness.errors import HarnessError, MachineFault
 
-_REQUESTS = 5
+_RETRIES = 4
 
 
 class RayPool:
@@ -104,13 +104,14 @@ def _whereabouts() -> tuple[str, list[str]]:
 
 def _request(bundle: dict[str, float]) -> PlacementGroup:
     """GPUs that were freed a moment ago may be refused, and Ray retries only once a second."""
-    for _ in range(_REQUESTS - 1):
-        group = placement_group([bundle], strategy="STRICT_PACK")
+    group: PlacementGroup = placement_group([bundle], strategy="STRICT_PACK")
+    for _ in range(_RETRIES):
         if placement_group_table(group)["stats"]["scheduling_state"] != "NO_RESOURCES":
-            return group
+            break
         remove_placement_group(group)
         time.sleep(0.02)
-    return placement_group([bundle], strategy="STRICT_PACK")
+        group = placement_group([bundle], strategy="STRICT_PACK")
+    return group
 
 
 @contextmanager
