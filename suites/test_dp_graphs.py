@@ -35,7 +35,9 @@ def test_graphs_overflow_a_card_on_which_eager_mode_fits(vram, engine, card):
 @pytest.mark.vram(box=OLD_DRIVER)
 def test_vllm_0_9_1_captures_under_data_parallelism_and_0_9_0_does_not(vram):
     case = vram.case(MATRIX, k="dp=2 and tp=1")
-    failure = vram.run(case).failure
+    result = vram.run(case)
+    failure = result.failure
+    assert result.environment.compile_cache in ("cold", "warm")
     assert failure.kind in ("device_oom", "driver_oom")
     assert failure.phase in ("capture", "warmup")
     assert failure.holders.graph_bytes > 2 * GiB

@@ -69,7 +69,7 @@ def _harvest(worker: Any, method: str, name: str, arguments: list[Any]) -> None:
         report(kv_cache_bytes=size, kv_tokens=tokens)
         if method == "extend_kv_cache":
             report(kv_cache_mapped_bytes=size)
-    elif name == "warmup":
+    if name in ("profile", "warmup"):  # A start that runs out of memory never ends its warm-up.
         recorder.note("compile_cache", state=_compile_cache())
 
 
