@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.errors import BadInput
+from harness.errors import BadInput, MachineFault
 from harness.matrix import Case
 from harness.results.baseline import Baseline
 from harness.results.changes import Comparison
@@ -18,7 +18,7 @@ def learn_noise(runner: Runner, cases: Sequence[Case], repeat: int) -> None:
     rounds = [_rerun(runner, cases, f"repeats/{n}").cases for n in range(2, repeat + 1)]
     for case, *others in zip(cases, *rounds, strict=True):
         first = runner.results[case.id]
-        if changed := {other.status for other in others} - {first.status, "skipped"}:
+        if changed := {other.status for other in others} - {first.status}:
             message = f"unsteady: {first.status} at first, and {', '.join(sorted(changed))} later"
             first.findings.append(Finding(kind="status", message=message))
         alike = [first, *(other for other in others if other.status == first.status)]
@@ -110,11 +110,13 @@ def _rerun(runner: Runner, cases: Sequence[Case], name: str) -> Run:
     run = runner.folder.run
     inside = runner.folder.path / name / (runner.group or "").replace("/", "_")
     if len(cases) == 1 and runner.group:
-        inside /= runner.planner.fingerprint(
-            cases[0]
-        )  # Tests that run at once share the run folder.
+        # Tests that run at once share the run folder.
+        inside /= runner.planner.fingerprint(cases[0])
     folder = RunFolder.create(inside, run.name, run.box, run.emulated)
-    return folder.finish(runner.beside(folder).run(cases))
+    again = folder.finish(runner.beside(folder).run(cases))
+    if skipped := next((case for case in again.cases if case.status == "skipped"), None):
+        raise MachineFault(f"{skipped.id} could not be run again: {skipped.notes[0]}")
+    return again
 
 
 def _spread(results: list[CaseResult], metric: str) -> int:

@@ -2,6 +2,7 @@
 
 import copy
 import re
+import signal
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -23,6 +24,12 @@ from harness.workloads.planner import Planner
 T = TypeVar("T")
 
 _PHASE = re.compile(rb'"why":"phase","phase":"(\w+)"')
+#: CUDA's and NVML's words for faults that no workload can cause.
+_BROKEN = re.compile(
+    r"uncorrectable (ECC|NVLink) error|system not yet initialized|busy or unavailable|GPU is lost"
+    r"|fallen off the bus|Driver/library version mismatch|unsupported display driver",
+    re.IGNORECASE,
+)
 #: How long an interactive command gets to wind up after Ctrl-C.
 _INTERRUPT_SECONDS = 30.0
 
@@ -149,8 +156,8 @@ class Runner:
             own = self.results.get(case.id)
             if own and own.fingerprint == fingerprint:
                 return own, False
-            if fingerprint in self._earlier:
-                return self._earlier[fingerprint], False
+            if earlier := self._finished(case, fingerprint):
+                return earlier, False
             folder = self.folder.start_case(f"{case.id}:{fingerprint}", probe=True)
             result = self._launch(case, folder, lambda: None)
             result.fingerprint = fingerprint
@@ -158,6 +165,18 @@ class Runner:
             self._earlier[fingerprint] = result
         self.watcher.finish(result)
         return result, True
+
+    def kept(self, case: Case) -> CaseResult | None:
+        """The result that a resumed run already has for this case."""
+        earlier = self._finished(case, self.planner.fingerprint(case))
+        return None if earlier is None or _is_probe(earlier) else earlier
+
+    def _finished(self, case: Case, fingerprint: str) -> CaseResult | None:
+        earlier = self._earlier.get(fingerprint)
+        if earlier and earlier.status == "timeout":
+            has_more_time = (earlier.seconds or 0) < (case.timeout or float("inf"))
+            return None if has_more_time else earlier
+        return earlier
 
     def skipped(self, case: Case, reason: str) -> CaseResult:
         emulated = self.pool.machines[0].emulated
@@ -174,12 +193,13 @@ class Runner:
         try:
             if self._cancel.is_set():
                 raise Cancelled
-            earlier = self._earlier.get(self.planner.fingerprint(case))
-            if earlier and earlier.environment and not _is_probe(earlier):
+            if (earlier := self.kept(case)) and earlier.environment:
                 result = judge(case, earlier, earlier.environment.gpu)
             else:
                 result = self._measure(case, queued)
         except MachineFault as fault:
+            if self._cancel.is_set():
+                raise Cancelled from fault  # The signal that ends us may have ended Ray too.
             result = self.skipped(case, str(fault))
         except BaseException:
             self._cancel.set()  # Bad input spoils the other cases too.
@@ -211,6 +231,8 @@ class Runner:
                 for name, data in censor.rest().items():
                     self.folder.append(folder / name, data)
         result = assemble(case, launch, outcome, folder, self.planner.checkout.commit)
+        if result.status == "error" and result.failure and _BROKEN.search(result.failure.message):
+            raise MachineFault(f"the GPU or its driver failed: {result.failure.message}")
         result.group = self.group
         return result
 
@@ -224,8 +246,12 @@ class Runner:
                 self.folder.append(folder / name, censor.feed(name, data))
                 if name.startswith("events/") and (phases := _PHASE.findall(data)):
                     self.watcher.update(case, phases[-1].decode())
-            if progress.outcome:
-                return progress.outcome
+            if outcome := progress.outcome:
+                # A job manager signals all of a job's processes at once, and us a moment later.
+                signalled = any(e.code == -signal.SIGTERM and not e.stopped for e in outcome.exits)
+                if not interactive and self._cancel.wait(1 if signalled else 0):
+                    raise Cancelled
+                return outcome
             if self._cancel.is_set():
                 if interactive and give_up_at is None:
                     # Ctrl-C is how a server ends, so let it, and keep what was measured.

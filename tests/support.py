@@ -52,13 +52,14 @@ def harness_json(command, *arguments, **options):
     return json.loads(harness(*command.split(), "--json", *arguments, **options).stdout)
 
 
-def start_harness(*arguments, cwd, **env):
+def start_harness(*arguments, cwd, own_group=False, **env):
     return subprocess.Popen(
         [*HARNESS, *map(str, arguments)],
         cwd=cwd,
         env=environ(**env),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
+        start_new_session=own_group,
         text=True,
     )
 

@@ -76,11 +76,15 @@ def command(
             session.check_workloads(cases, planner)
             start = RunFolder.resume if resume else RunFolder.create
             folder = start(out, loaded.name, session.box, session.emulated)
+            if not settings:
+                folder.set_aside_all_but({case.id for case in loaded.cases})
             if shard or gpus:
                 folder.save_roster({name: case.params for name, case in selected.items()})
             announce(session, folder, len(cases))
             progress = LiveProgress(console(stderr=True), None if ends else len(cases) * repeat)
             runner = Runner(session.pool, folder, planner, progress)
+            if kept := sum(runner.kept(case) is not None for case in cases):
+                console(stderr=True).print(f"Keeping the earlier results of {kept} of them")
             detail = detail or len(selected) == 1
             code = run_and_show(runner, cases, progress, as_json, detail, gate, questions)
         raise typer.Exit(git_code(code, runner.results.values()) if git_bisect else code)

@@ -4,12 +4,15 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from harness.errors import MachineFault
 from harness.gpus.inventory import Gpu, Inventory
 from harness.units import MiB, format_size
 
 _STEADY_BYTES = 32 * MiB
 #: Two looks this far apart show whether a small use is steady.
 _SETTLE_SECONDS = 0.5
+#: The driver may need a moment to take back a dead process's memory.
+_RELEASE_SECONDS = 5.0
 
 
 @dataclass
@@ -49,6 +52,18 @@ class DirtWatch:
         return (
             now - inspection.started > _SETTLE_SECONDS and now - self._since[gpu] > self._patience
         )
+
+    def check_after_failure(self, gpus: Sequence[Gpu]) -> None:
+        """Raises if a GPU broke, or someone else moved in, while a case that failed was on it."""
+        deadline = time.monotonic() + _RELEASE_SECONDS
+        for gpu in gpus:
+            while (used := self._inventory.used(gpu)) > gpu.small_use:
+                if time.monotonic() > deadline:
+                    raise MachineFault(
+                        f"the case failed after {format_size(used)} of GPU {gpu.selector} was "
+                        f"taken by {self._inventory.holders(gpu)}"
+                    )
+                time.sleep(0.1)
 
     def report(self, gpu: Gpu, inspection: Inspection) -> str:
         self.reported.add(gpu)

@@ -16,6 +16,8 @@ from harness.workloads.launch import Launch, Process
 _PEER_GRACE_SECONDS = 1.0
 #: After an uncaught exception Python may wait for ever, on a thread or on NCCL's shutdown.
 _EXIT_GRACE_SECONDS = 5.0
+#: A process that outlasts SIGKILL for this long is stuck in the driver.
+_DEATH_SECONDS = 20.0
 _RESULTS = ("logs/*.log", "events/*.jsonl", "events/*.pickle")
 _CHUNK_BYTES = 4 << 20
 
@@ -39,6 +41,13 @@ class Job:
     @property
     def finished(self) -> bool:
         return not self._waiting and all(tree.dead for tree in self._trees.values())
+
+    @property
+    def unkillable(self) -> list[str]:
+        """The processes whose trees should have died long ago."""
+        if self._stop_at is None or time.monotonic() < self._stop_at + _DEATH_SECONDS:
+            return []
+        return [f"{name} (process {t.pid})" for name, t in self._trees.items() if not t.dead]
 
     @property
     def exits(self) -> list[Exit]:

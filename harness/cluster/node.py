@@ -8,13 +8,14 @@ import shutil
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.cluster.dirt import DirtWatch, Inspection
 from harness.cluster.job import Job
 from harness.cluster.leases import Lease, Scope, machine_lock_dir
 from harness.cluster.outcome import Outcome, Progress
+from harness.cluster.ports import Ports
 from harness.cluster.scratch import Scratch
 from harness.cluster.stage import Stage, check_launch, link_site, workload_environ
 from harness.emulator import EmulatedBox, unknown_calls
@@ -42,6 +43,8 @@ class NodeSettings:
 class _Claim:
     lease: Lease
     scope: Scope
+    count: int
+    ports: Ports = field(default_factory=Ports)
     inspection: Inspection | None = None
     gpus: tuple[Gpu, ...] = ()
     job: Job | None = None
@@ -52,6 +55,8 @@ class Node:
     def __init__(self, settings: NodeSettings) -> None:
         self._environ = settings.environ or workload_environ()
         self._claims: dict[str, _Claim] = {}
+        #: Why a GPU's lease may never come free, by UUID.
+        self._wedged: dict[str, str] = {}
         self._scratch = Scratch()
         try:
             self._box = None
@@ -99,13 +104,19 @@ class Node:
 
     def enqueue(self, key: str, count: int, scope: Scope | None = None) -> None:
         scope = scope or Scope(tuple(gpu.uuid for gpu in self.machine().gpus))
-        self._claims[key] = _Claim(Lease(scope.folder or self.lock_dir, scope.gpus, count), scope)
+        lease = Lease(scope.folder or self.lock_dir, scope.gpus, count)
+        self._claims[key] = _Claim(lease, scope, count)
 
     def await_gpus(self, key: str) -> tuple[Gpu, ...]:
         """The claim's GPUs once they are leased and clean; until then, none."""
         claim = self._claim(key)
         if not claim.lease.wait(_STEP_SECONDS):
+            lost = [why for uuid in claim.scope.gpus if (why := self._wedged.get(uuid))]
+            if len(claim.scope.gpus) - len(lost) < claim.count and lost:
+                raise MachineFault(lost[0])
             return ()
+        for uuid in claim.lease.gpus:
+            self._wedged.pop(uuid, None)
         claim.inspection = inspection = claim.inspection or Inspection()
         gpus = tuple(gpu for gpu in self.machine().gpus if gpu.uuid in claim.lease.gpus)
         if self._dirt is None or not (dirty := self._dirt.dirty(gpus, inspection)):
@@ -113,11 +124,11 @@ class Node:
             return gpus
         if gpu := next((gpu for gpu in dirty if self._dirt.is_hopeless(gpu, inspection)), None):
             others = tuple(uuid for uuid in claim.scope.gpus if uuid != gpu.uuid)
-            if gpu not in self._dirt.reported or len(others) < len(gpus):
+            if gpu not in self._dirt.reported or len(others) < claim.count:
                 raise MachineFault(self._dirt.report(gpu, inspection))
             # Always the first to be free, it would fail every case that the others could run.
             claim.lease.release()
-            self.enqueue(key, len(gpus), replace(claim.scope, gpus=others))
+            self.enqueue(key, claim.count, replace(claim.scope, gpus=others))
         time.sleep(_STEP_SECONDS)
         return ()
 
@@ -125,7 +136,9 @@ class Node:
         claim = self._claim(key)
         folder = self._scratch.path / key
         try:
-            stage = Stage(launch, folder, self._site, self._environ, claim.gpus, self._box)
+            stage = Stage(
+                launch, folder, self._site, self._environ, claim.gpus, self._box, claim.ports
+            )
         except OSError as error:
             raise MachineFault(f"cannot prepare a launch in {folder}: {error}") from error
         claim.oom_kills = _host_oom_kills()
@@ -138,8 +151,15 @@ class Node:
         job.advance(_STEP_SECONDS)
         finished = job.finished
         self._scratch.check_room()
-        if (chunks := job.new_output()) or not finished:
+        if not (chunks := job.new_output()) and (stuck := job.unkillable):
+            gpus = ", ".join(gpu.selector for gpu in claim.gpus)
+            why = f"{stuck[0]} cannot be killed, and keeps GPU {gpus}. The driver may need a reset."
+            self._wedged |= dict.fromkeys(claim.lease.gpus, why)
+            raise MachineFault(why)
+        if chunks or not finished:
             return Progress(chunks, None)
+        if self._dirt and any(exit.code for exit in job.exits):
+            self._dirt.check_after_failure(claim.gpus)
         outcome = Outcome(
             machine=self.machine(),
             gpus=claim.gpus,
@@ -162,7 +182,8 @@ class Node:
             if claim.job:
                 claim.job.stop()
                 # A process stuck in the driver cannot be killed; its keeper then keeps the lease.
-                claim.job.advance(8.0)
+                claim.job.advance(0 if claim.job.unkillable else 8.0)
+            claim.ports.close()
             claim.lease.release()
             shutil.rmtree(self._scratch.path / key, ignore_errors=True)
 

@@ -4,9 +4,15 @@ Ray itself takes 15 s over a node. Over its head it takes a minute, and then end
 """
 
 import socket
+import threading
 import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import TypeVar
 
 from harness.errors import MachineFault
+
+T = TypeVar("T")
 
 _INTERVAL_SECONDS = 0.5
 
@@ -33,3 +39,19 @@ class Pulse:
     def check(self) -> None:
         if self.is_dead():
             raise MachineFault(f"{self._name} has died")
+
+    def call(self, function: Callable[[], T]) -> T:
+        """For a call of Ray's that has no timeout, and never returns if the daemon dies."""
+        self.check()
+        future: Future[T] = Future()
+
+        def work() -> None:
+            try:
+                future.set_result(function())
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()
+        while not wait([future], _INTERVAL_SECONDS).done:
+            self.check()
+        return future.result()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, cast
 
+import psutil
 import ray
 from ray.exceptions import GetTimeoutError, RayError, RayTaskError
 from ray.util.placement_group import (
@@ -118,23 +119,19 @@ def _request(bundle: dict[str, float]) -> PlacementGroup:
 def _placed(
     bundle: dict[str, float], head: Pulse, cancel: threading.Event, queued: Callable[[], None]
 ) -> Iterator[PlacementGroup]:
-    head.check()
-    group = _request(bundle)
+    group = head.call(lambda: _request(bundle))
     try:
         queued()
-        while not group.wait(1):
+        while not head.call(lambda: group.wait(1)):
             if cancel.is_set():
                 raise Cancelled
-            head.check()
-            if not any(
-                n["Alive"] and n["Resources"].get("GPU", 0) >= bundle["GPU"] for n in ray.nodes()
-            ):
+            living = (node["Resources"] for node in head.call(ray.nodes) if node["Alive"])
+            if not any(resources.get("GPU", 0) >= bundle["GPU"] for resources in living):
                 raise MachineFault(f"no living Ray node has {bundle['GPU']:g} GPUs")
         yield group
     finally:
-        if not head.is_dead():
-            with suppress(RayError):
-                remove_placement_group(group)
+        with suppress(RayError, MachineFault):
+            head.call(lambda: remove_placement_group(group))
 
 
 # If it dies, the keepers end its trees, and Ray starts a fresh one for the cases that are left.
@@ -145,6 +142,11 @@ class _NodeActor:
             # Ray was started with a HOME of its own, and caches are found through the user's.
             os.environ.pop("HOME", None)
             os.environ.update(settings.environ)
+        elif os.environ.get("CUDA_VISIBLE_DEVICES") == "" and (raylet := psutil.Process().parent()):
+            # Older Rays blank it for an actor that has asked for no GPU.
+            del os.environ["CUDA_VISIBLE_DEVICES"]
+            if (visible := raylet.environ().get("CUDA_VISIBLE_DEVICES")) is not None:
+                os.environ["CUDA_VISIBLE_DEVICES"] = visible
         self._settings = settings
         self._node: Node | None = None
         self._lock = threading.Lock()

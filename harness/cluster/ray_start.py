@@ -51,7 +51,8 @@ _UNWANTED = (
 def private_cluster(gpus: int) -> Iterator[str]:
     """Yields the cluster's address. Its daemons die with the thread that enters this."""
     temp = tempfile.gettempdir()
-    scratch = Scratch(temp if len(os.fsencode(temp)) <= _LONGEST_TEMP_DIR else "/tmp")
+    # Ray fails on a path that is not ASCII, too.
+    scratch = Scratch(temp if len(temp) <= _LONGEST_TEMP_DIR and temp.isascii() else "/tmp")
     try:
         # Ray probes cloud metadata addresses, whatever it is told, unless this file exists.
         (scratch.path / "ray_bootstrap_config.yaml").write_text("{}\n")

@@ -2,9 +2,7 @@
 
 import functools
 import os
-import secrets
 import shutil
-import socket
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +11,7 @@ import pynvml
 
 import harness
 from harness.cache import cache_dir
+from harness.cluster.ports import Ports
 from harness.cluster.tree import ProcessTree
 from harness.emulator import EmulatedBox
 from harness.errors import BadInput
@@ -65,12 +64,13 @@ class Stage:
         environ: dict[str, str],
         gpus: Sequence[Gpu],
         box: EmulatedBox | None,
+        ports: Ports,
     ) -> None:
         self._launch = launch
         self._folder = folder
         self._site = site
         self._gpus = gpus
-        self._ports: dict[Port, int] = {}
+        self._ports = ports
         for name in ("logs", "events", "hold"):
             (folder / name).mkdir(parents=True)
         for name, content in launch.attachments.items():
@@ -111,9 +111,7 @@ class Stage:
         if isinstance(value, Cached):
             return str(cache_dir(value.name))
         if isinstance(value, Port):
-            if value not in self._ports:
-                self._ports[value] = _free_port()
-            return str(self._ports[value])
+            return str(self._ports.named(value.name))
         return value
 
 
@@ -158,16 +156,3 @@ def _interpreter(launch: Launch, environ: dict[str, str]) -> str:
         if os.path.basename(candidate).startswith("python") and os.path.isfile(candidate):
             return candidate
     return launch.python
-
-
-def _free_port() -> int:
-    # Below the kernel's ephemeral range, from which Ray and gloo could take it in the meantime.
-    while True:
-        # In steps, because vLLM also takes the ports just after the one that it is given.
-        port = secrets.choice(range(20000, 32000, 16))
-        with socket.socket() as trial:
-            try:
-                trial.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        return port

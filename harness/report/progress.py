@@ -1,5 +1,6 @@
 """Live progress: a line per finished case, and on a terminal what the others are doing."""
 
+import threading
 from types import TracebackType
 
 from rich.console import Console
@@ -10,12 +11,16 @@ from harness.matrix import Case
 from harness.report.terminal import status_of, text
 from harness.results.model import CaseResult
 
+#: In a CI log, a long silence looks like a hang.
+_QUIET_SECONDS = 120.0
+
 
 class LiveProgress:
     def __init__(self, console: Console, total: int | None) -> None:
         self._console = console
         self._total = total
         self._finished: list[str] = []
+        self._ended = threading.Event()
         self._tasks: dict[str, TaskID] = {}
         self._progress = Progress(
             SpinnerColumn(),
@@ -31,11 +36,22 @@ class LiveProgress:
 
     def __enter__(self) -> "LiveProgress":
         self._progress.start()
+        if self._progress.disable:
+            threading.Thread(target=self._break_silences, daemon=True).start()
         return self
+
+    def _break_silences(self) -> None:
+        seen = 0
+        while not self._ended.wait(_QUIET_SECONDS):
+            if seen == len(self._finished) and (tasks := self._progress.tasks):
+                doing = "; ".join(f"{t.description}: {t.fields['activity']}" for t in tasks)
+                self._console.print(text(f"Still at {doing}", "dim"), soft_wrap=True)
+            seen = len(self._finished)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: object, trace: TracebackType | None
     ) -> None:
+        self._ended.set()
         if not self._progress.disable:
             self._progress.stop()
 

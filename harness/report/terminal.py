@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
@@ -57,12 +58,18 @@ def status_of(case: CaseResult) -> Text:
 def print_run(out: Console, run: Run, detail: bool = False) -> None:
     out.print(text(f"{run.name} on {wording.hardware(run)}", "bold"))
     out.print(case_table(run.cases))
+    # A note that many cases share would bury the few that need a look.
+    counts = Counter(note for case in run.cases for note in case.notes)
+    common = {note: count for note, count in counts.items() if count > 2}
     for case in run.cases:
-        if parts := list(case_details(case, detail)):
+        own = case.model_copy(update={"notes": [n for n in case.notes if n not in common]})
+        if parts := list(case_details(own, detail)):
             out.print()
             out.print(text(case.id, "bold"))
             out.print(Padding(Group(*parts), (0, 0, 0, 2), expand=False))
     out.print()
+    for note, count in common.items():
+        out.print(text(f"{count} cases: {note}", "yellow"))
     if any(case.profile_checked is False for case in run.cases):
         out.print(wording.UNCHECKED, style="yellow")
     bad = any(case.findings or case.status == "skipped" for case in run.cases)

@@ -97,9 +97,10 @@ def failure_headline(failure: Failure) -> str:
 
 
 def failure_amounts(failure: Failure) -> str | None:
+    budget = failure.kind == "kv_cache_too_small"
     amounts = {
-        "asked for {}": failure.requested_bytes,
-        "{} free": failure.free_bytes,
+        "one request needs {}" if budget else "asked for {}": failure.requested_bytes,
+        "the budget leaves {} for the cache" if budget else "{} free": failure.free_bytes,
         "on a card of {}": failure.capacity_bytes,
     }
     known = [text.format(format_size(size)) for text, size in amounts.items() if size is not None]

@@ -63,7 +63,7 @@ def where_it_hung(ranks: list[Rank], seconds: float) -> Failure:
         failure.rank = rank.number
         failure.doubt = "The rank is the one that had got least far." if ranks[1:] else None
         locate(failure, {"phase": last.closing.get("phase", last.phase)})
-    failure.advice = ["Each process's stacks are at the end of its log."]
+    failure.advice = ["Each PyTorch process's stacks are at the end of its log."]
     return failure
 
 

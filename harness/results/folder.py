@@ -15,7 +15,8 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime, timezone
 from pathlib import Path
@@ -30,6 +31,8 @@ from harness.results.redaction import Secrets
 from harness.text import decode
 
 DEFAULT_PARENT = Path("vram-runs")
+_OPEN: dict[str, Any] = {"cases": [], "comparison": None}
+_STAMP = "[0-9]" * 8 + "-" + "[0-9]" * 6
 _ROSTER = TypeAdapter(list[dict[str, Any]])
 
 
@@ -38,6 +41,8 @@ class RunFolder:
         self.path = path
         self.run = run
         self._secrets = Secrets()
+        self._reopening = threading.Lock()
+        self._lists_cases = bool(run.cases)
 
     @classmethod
     def create(cls, path: Path | None, name: str, box: str, emulated: bool) -> "RunFolder":
@@ -90,7 +95,7 @@ class RunFolder:
     @classmethod
     def resume(cls, path: Path | None, name: str, box: str, emulated: bool) -> "RunFolder":
         """The run in `path`, or else the latest of this name; a new one if there is none."""
-        earlier = sorted(DEFAULT_PARENT.glob(f"*-*-{_safe(name)}/run.json"))
+        earlier = sorted(DEFAULT_PARENT.glob(f"{_STAMP}-{_safe(name)}/run.json"))
         file = path / "run.json" if path else next(reversed(earlier), None)
         if file is None or not file.exists():
             return cls.create(path, name, box, emulated)
@@ -114,8 +119,27 @@ class RunFolder:
     def start_case(self, case_id: str, probe: bool = False) -> Path:
         """Where a case's files go. What an unfinished attempt left there goes."""
         folder = self.path / ("probes" if probe else "cases") / self._name(case_id)
+        with self._reopening:
+            # If a resumed run is killed, its old list must not outrank the cases' newer files.
+            if self._lists_cases and not probe:
+                self._save(self.path / "run.json", self.run.model_copy(update=_OPEN).to_json())
+                self._lists_cases = False
         shutil.rmtree(folder, ignore_errors=True)
         return folder
+
+    def set_aside_all_but(self, ids: Collection[str]) -> None:
+        """Cases that the matrix no longer has would otherwise come back in every report."""
+        gone = [case for case in self.run.cases if case.id not in ids]
+        self.run.cases = [case for case in self.run.cases if case.id in ids]
+        folders = [f for case in gone if (f := self.path / "cases" / self._name(case.id)).is_dir()]
+        if folders:
+            try:
+                (self.path / "earlier").mkdir(exist_ok=True)
+                target = _fresh(self.path / "earlier", "removed")
+                for folder in folders:
+                    folder.rename(target / folder.name)
+            except OSError as error:
+                raise cannot_write(f"the run folder {self.path}", error) from error
 
     def append(self, file: Path, data: bytes) -> None:
         try:

@@ -39,6 +39,14 @@ class Machine:
         eventually(lambda: self.box.ledger().used_bytes(gpu) > size)
         return process
 
+    def processes(self):
+        """All that the test's harness has led to."""
+        return [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get("TEST_MARK") == self.env["TEST_MARK"]
+        ]
+
     def assert_clean(self, family=()):
         """No process, GPU memory or temporary file is left. `family` is what was seen earlier."""
         for stranger in self.strangers:
@@ -46,14 +54,9 @@ class Machine:
         self.strangers = []
 
         def leftovers():
-            marked = (
-                process
-                for process in psutil.process_iter(["environ"])
-                if (process.info["environ"] or {}).get("TEST_MARK") == self.env["TEST_MARK"]
-            )
             used = (self.box.ledger().used_bytes(gpu) for gpu in range(len(self.box.uuids)))
             return [
-                *(process for process in {*family, *marked} if alive(process.pid)),
+                *(process for process in {*family, *self.processes()} if alive(process.pid)),
                 *filter(None, used),
                 *os.listdir(self.temp),
             ]

@@ -1,7 +1,11 @@
 """Faults of the machine and of Ray: a clear status, nothing finished lost, nothing left behind."""
 
 import json
+import os
+import signal
 import subprocess
+import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -97,6 +101,35 @@ def test_a_death_in_ray_is_exit_3_and_the_run_resumes(victim, third, machine, tm
     (tmp_path / "calm").touch()
     harness(*command, "--resume", cwd=tmp_path, **real.env)
     assert sorted((tmp_path / "launches").read_text().split()) == ["1", "2", "2", "3"]
+
+
+@pytest.mark.parametrize("whom", ["group", "every process"])
+def test_a_job_managers_sigterm_is_an_interruption_and_blames_no_case(whom, machine, tmp_path):
+    real = machine(1)
+    write(tmp_path / "job.py", JOB)
+    command = ["run", write(tmp_path / "m.yaml", THREE_CASES), "--real", "--out", "run"]
+    run = start_harness(*command, cwd=tmp_path, own_group=True, **real.env)
+    eventually((tmp_path / "holding").exists)
+    family = psutil.Process(run.pid).children(recursive=True)
+    for process in real.processes() if whom == "every process" else []:
+        if process.pid != run.pid and process not in family:
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+    os.killpg(run.pid, signal.SIGTERM)
+
+    output = "".join(run.communicate(timeout=40))
+    assert run.returncode == 130, output
+    assert "has died" not in output
+    assert statuses(tmp_path / "run") == ["pass", "skipped", "skipped"]
+    real.assert_clean(family)
+
+
+def test_a_broken_gpu_is_no_finding(machine, tmp_path):
+    program = "raise RuntimeError('CUDA error: uncorrectable ECC error encountered')"
+    done = harness(
+        "record", "--", sys.executable, "-c", program, cwd=tmp_path, code=3, **machine(1).env
+    )
+    assert "the GPU or its driver failed" in done.stdout
 
 
 @pytest.mark.parametrize("disk", ["temporary", "run folder"])

@@ -41,6 +41,21 @@ def test_a_dirty_gpu_fails_one_case_and_a_desktop_none(machine, tmp_path):
     assert sorted((tmp_path / "launches").read_text().split()) == ["1", "2", "3", "4"]
 
 
+def test_a_failure_after_a_stranger_moved_in_is_no_finding(machine, tmp_path):
+    real = machine(1)
+    write(tmp_path / "job.sh", "touch started; while [ ! -e go ]; do sleep 0.05; done; exit 1")
+    matrix = write(tmp_path / "m.yaml", "workload: {kind: command, run: sh job.sh}")
+    # Ray itself cannot use such a folder.
+    (temp := real.temp / "é").mkdir()
+    run = start_harness("run", matrix, "--json", cwd=tmp_path, **real.env | {"TMPDIR": str(temp)})
+    eventually((tmp_path / "started").exists)
+    stranger = real.occupy(0, 20 * GiB)
+    (tmp_path / "go").touch()
+    [case] = json.loads(run.communicate(timeout=60)[0])["cases"]
+    assert (run.returncode, case["status"]) == (3, "skipped")
+    assert f"taken by process {stranger.pid}" in case["notes"][0]
+
+
 def test_two_invocations_queue_for_the_gpus(machine, tmp_path):
     real = machine(2)
     hold = "touch held; while [ ! -e go ]; do sleep 0.05; done; echo first >> order"
