@@ -15,7 +15,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import median
 
 from harness.emulator import EmulatedBox, parse_box
 from harness.results.folder import RunFolder
@@ -25,7 +24,8 @@ from harness.workloads.environments import interpreter_for
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 HARNESS = [sys.executable, "-m", "harness"]
-REPEATS = 3
+#: Noise only ever adds time, so the least of these counts.
+REPEATS = 5
 
 #: What was measured, the figure, and the most that it may be.
 Row = tuple[str, float, float | None]
@@ -67,14 +67,14 @@ class Bench:
         return seconds, json.loads(output)
 
     def with_and_without_probe(self, python: str, *argv: object) -> list[tuple[float, int]]:
-        """The script's own median seconds and its peak GPU bytes: bare, then under `record`."""
+        """The script's own seconds and its peak GPU bytes: bare, then under `record`."""
         runs: list[list[tuple[float, int]]] = [[], []]
         for _ in range(REPEATS):
             for found, prefix in zip(runs, ([], [*HARNESS, "record", "--"]), strict=True):
                 output = self.time(*prefix, python, *argv, python=python)[1]
                 seconds, *pids = output.partition("measured ")[2].partition("\n")[0].split()
                 found.append((float(seconds), sum(map(self._peak, map(int, pids)))))
-        return [(median(s for s, _ in found), found[-1][1]) for found in runs]
+        return [(min(s for s, _ in found), found[-1][1]) for found in runs]
 
     def _peak(self, pid: int) -> int:
         try:
@@ -94,10 +94,10 @@ def launch(bench: Bench) -> Iterator[Row]:
         seconds, run = bench.run(matrix)
         whole.append(seconds)
         case.append(run["cases"][0]["seconds"])
-    yield "four ranks under bare torchrun, s", median(bare), None
-    yield "the same as a case, ratio", median(case) / median(bare), 1.1
-    yield "whole invocation less torchrun, s", median(whole) - median(bare), 4
-    yield "whole invocation less its case, s", median(whole) - median(case), 4
+    yield "four ranks under bare torchrun, s", min(bare), None
+    yield "the same as a case, ratio", min(case) / min(bare), 1.1
+    yield "whole invocation less torchrun, s", min(whole) - min(bare), 4
+    yield "whole invocation less its case, s", min(whole) - min(case), 4
 
 
 def probe(bench: Bench) -> Iterator[Row]:
@@ -131,7 +131,7 @@ def packing(bench: Bench) -> Iterator[Row]:
 
 def answers(bench: Bench) -> Iterator[Row]:
     for argv in (["--help"], ["list", ROOT / "matrices/quickstart.yaml"]):
-        yield f"{argv[0]}, s", median(bench.time(*HARNESS, *argv)[0] for _ in range(9)), 0.5
+        yield f"{argv[0]}, s", min(bench.time(*HARNESS, *argv)[0] for _ in range(REPEATS)), 0.5
 
 
 def scaling(bench: Bench) -> Iterator[Row]:

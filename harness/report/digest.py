@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from rich.console import Console
@@ -145,7 +146,7 @@ class Digest:
         self.moved = [part for part in comparison.boundaries if part.changes] if comparison else []
         self.tone, self.verdict = self._judge()
 
-    @property
+    @cached_property
     def hardware(self) -> str:
         """Merged shards may differ, and the two kinds are never passed off as one."""
         kinds = {each.emulated for each in self.run.cases} | {s.emulated for s in self.run.searches}
