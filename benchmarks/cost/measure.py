@@ -14,7 +14,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.emulator import EmulatedBox, parse_box
 from harness.results.folder import RunFolder
@@ -24,11 +26,15 @@ from harness.workloads.environments import interpreter_for
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 HARNESS = [sys.executable, "-m", "harness"]
-#: Noise only ever adds time, so the least of these counts.
 REPEATS = 5
 
 #: What was measured, the figure, and the most that it may be.
 Row = tuple[str, float, float | None]
+
+
+class Figures(NamedTuple):
+    seconds: float
+    peak_bytes: int
 
 
 class Bench:
@@ -66,19 +72,26 @@ class Bench:
         )
         return seconds, json.loads(output)
 
-    def with_and_without_probe(self, python: str, *argv: object) -> list[tuple[float, int]]:
-        """The script's own seconds and its peak GPU bytes: bare, then under `record`."""
-        runs: list[list[tuple[float, int]]] = [[], []]
-        for _ in range(REPEATS):
-            for found, prefix in zip(runs, ([], [*HARNESS, "record", "--"]), strict=True):
-                output = self.time(*prefix, python, *argv, python=python)[1]
-                seconds, *pids = output.partition("measured ")[2].partition("\n")[0].split()
-                found.append((float(seconds), sum(map(self._peak, map(int, pids)))))
-        return [(min(s for s, _ in found), found[-1][1]) for found in runs]
+    def with_and_without_probe(self, python: str, *argv: object) -> tuple[Figures, Figures]:
+        """The pair of runs with the median ratio: bare, and under `record`.
 
-    def _peak(self, pid: int) -> int:
+        They run at once, because a machine's speed drifts by more than they differ.
+        """
+
+        def once(gpu: int, prefix: list[str]) -> Figures:
+            command = ["env", f"CUDA_VISIBLE_DEVICES={gpu}", *prefix, python, *argv]
+            output = self.time(*command, python=python)[1]
+            seconds, *pids = output.partition("measured ")[2].partition("\n")[0].split()
+            return Figures(float(seconds), sum(self._peak(int(pid), gpu) for pid in pids))
+
+        with ThreadPoolExecutor(2) as threads:
+            prefixes = [[], [*HARNESS, "record", "--"]]
+            pairs = [tuple(threads.map(once, [0, 1], prefixes)) for _ in range(REPEATS)]
+        return sorted(pairs, key=lambda pair: pair[1].seconds / pair[0].seconds)[REPEATS // 2]
+
+    def _peak(self, pid: int, gpu: int) -> int:
         try:
-            return self.box.ledger().account(pid, 0).peak_total_bytes
+            return self.box.ledger().account(pid, gpu).peak_total_bytes
         except KeyError:
             return 0
 
