@@ -46,7 +46,7 @@ def test_a_hang_in_a_collective_saves_every_ranks_stack(machine, tmp_path):
         """
         workload: {kind: command, run: "{python} job.py", launch: per_rank}
         params: {gpus: 2}
-        timeout: 20s
+        timeout: 30s
         """,
     )
     run = harness_json("run", matrix, "--real", cwd=tmp_path, code=1, **real.env)
