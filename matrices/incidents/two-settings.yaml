@@ -7,11 +7,7 @@
 # For the thread's own layout, add --set dp=2 --set tp=2 --set expert_parallel=true.
 name: two-settings
 emulate: 4xL4-cuda12.2
-workload:
-  kind: vllm
-  requires: [vllm==0.9.1]
-  # Compiling is half of each start, so the launches share a cache.
-  env: {VLLM_CACHE_ROOT: "{checkout}/vram-runs/vllm-cache"}
+workload: {kind: vllm, requires: [vllm==0.9.1]}
 params: {model: powermoe-3b}
 expect:
   - {when: {gpu: L4}, status: oom}
