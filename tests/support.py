@@ -64,6 +64,18 @@ def start_harness(*arguments, cwd, own_group=False, **env):
     )
 
 
+def occupy(box, gpu, size, **env):
+    """A process that is not the harness's. It holds the memory until its stdin closes."""
+    program = (
+        "from ctypes import *; "
+        f"CDLL(None).cudaMalloc(byref(c_void_p()), c_size_t({size})); open(0).read()"
+    )
+    env = environ(**env) | {"CUDA_VISIBLE_DEVICES": str(gpu)}
+    process = subprocess.Popen([sys.executable, "-c", program], env=env, stdin=subprocess.PIPE)
+    eventually(lambda: box.ledger().used_bytes(gpu) > size)
+    return process
+
+
 def write(path, text):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text))

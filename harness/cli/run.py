@@ -83,7 +83,7 @@ def command(
             announce(session, folder, len(cases))
             progress = LiveProgress(console(stderr=True), None if ends else len(cases) * repeat)
             runner = Runner(session.pool, folder, planner, progress)
-            if kept := sum(runner.kept(case) is not None for case in cases):
+            if resume and (kept := sum(runner.kept(case) is not None for case in cases)):
                 console(stderr=True).print(f"Keeping the earlier results of {kept} of them")
             detail = detail or len(selected) == 1
             code = run_and_show(runner, cases, progress, as_json, detail, gate, questions)

@@ -37,9 +37,9 @@ class Lease:
     """A place in the queue for `count` of the GPUs in `among`, and then the GPUs."""
 
     def __init__(self, folder: Path, among: Sequence[str], count: int) -> None:
-        self._folder = folder
-        self._among = list(among)
-        self._count = count
+        self.folder = folder
+        self.among = list(among)
+        self.count = count
         self._locks: dict[str, int] = {}
         self._ticket = folder / f"{time.time_ns():020}-{uuid.uuid4().hex[:8]}.ticket"
         try:
@@ -80,14 +80,14 @@ class Lease:
             os.close(self._locks.popitem()[1])
 
     def _try(self) -> bool:
-        earlier = (ticket for ticket in self._folder.glob("*.ticket") if ticket < self._ticket)
+        earlier = (ticket for ticket in self.folder.glob("*.ticket") if ticket < self._ticket)
         if any(self._competes(ticket) for ticket in earlier):
             return False
         locks: dict[str, int] = {}
-        for gpu in self._among:
-            if len(locks) < self._count and (lock := _try_lock(self._folder / gpu)) is not None:
+        for gpu in self.among:
+            if len(locks) < self.count and (lock := _try_lock(self.folder / gpu)) is not None:
                 locks[gpu] = lock
-        if len(locks) < self._count:
+        if len(locks) < self.count:
             for lock in locks.values():
                 os.close(lock)
             return False
@@ -101,7 +101,7 @@ class Lease:
                 try:
                     fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 except BlockingIOError:
-                    return not set(self._among).isdisjoint(file.read().split())
+                    return not set(self.among).isdisjoint(file.read().split())
             ticket.unlink()
         except (FileNotFoundError, PermissionError):
             pass

@@ -42,8 +42,6 @@ class NodeSettings:
 @dataclass
 class _Claim:
     lease: Lease
-    scope: Scope
-    count: int
     ports: Ports = field(default_factory=Ports)
     inspection: Inspection | None = None
     gpus: tuple[Gpu, ...] = ()
@@ -104,31 +102,31 @@ class Node:
 
     def enqueue(self, key: str, count: int, scope: Scope | None = None) -> None:
         scope = scope or Scope(tuple(gpu.uuid for gpu in self.machine().gpus))
-        lease = Lease(scope.folder or self.lock_dir, scope.gpus, count)
-        self._claims[key] = _Claim(lease, scope, count)
+        self._claims[key] = _Claim(Lease(scope.folder or self.lock_dir, scope.gpus, count))
 
     def await_gpus(self, key: str) -> tuple[Gpu, ...]:
         """The claim's GPUs once they are leased and clean; until then, none."""
         claim = self._claim(key)
-        if not claim.lease.wait(_STEP_SECONDS):
-            lost = [why for uuid in claim.scope.gpus if (why := self._wedged.get(uuid))]
-            if len(claim.scope.gpus) - len(lost) < claim.count and lost:
+        lease = claim.lease
+        if not lease.wait(_STEP_SECONDS):
+            lost = [why for uuid in lease.among if (why := self._wedged.get(uuid))]
+            if lost and len(lease.among) - len(lost) < lease.count:
                 raise MachineFault(lost[0])
             return ()
-        for uuid in claim.lease.gpus:
+        for uuid in lease.gpus:
             self._wedged.pop(uuid, None)
         claim.inspection = inspection = claim.inspection or Inspection()
-        gpus = tuple(gpu for gpu in self.machine().gpus if gpu.uuid in claim.lease.gpus)
+        gpus = tuple(gpu for gpu in self.machine().gpus if gpu.uuid in lease.gpus)
         if self._dirt is None or not (dirty := self._dirt.dirty(gpus, inspection)):
             claim.gpus = gpus
             return gpus
         if gpu := next((gpu for gpu in dirty if self._dirt.is_hopeless(gpu, inspection)), None):
-            others = tuple(uuid for uuid in claim.scope.gpus if uuid != gpu.uuid)
-            if gpu not in self._dirt.reported or len(others) < claim.count:
+            others = tuple(uuid for uuid in lease.among if uuid != gpu.uuid)
+            if gpu not in self._dirt.reported or len(others) < lease.count:
                 raise MachineFault(self._dirt.report(gpu, inspection))
             # Always the first to be free, it would fail every case that the others could run.
-            claim.lease.release()
-            self.enqueue(key, claim.count, replace(claim.scope, gpus=others))
+            lease.release()
+            self.enqueue(key, lease.count, Scope(others, lease.folder))
         time.sleep(_STEP_SECONDS)
         return ()
 

@@ -25,7 +25,7 @@ class Pulse:
         self._next_look = 0.0
         self._dead = False
 
-    def is_dead(self) -> bool:
+    def check(self) -> None:
         if not self._dead and time.monotonic() >= self._next_look:
             try:
                 socket.create_connection(self._address, timeout=1).close()
@@ -34,10 +34,7 @@ class Pulse:
             except OSError:
                 pass  # A slow network proves nothing, and is left to Ray.
             self._next_look = time.monotonic() + _INTERVAL_SECONDS
-        return self._dead
-
-    def check(self) -> None:
-        if self.is_dead():
+        if self._dead:
             raise MachineFault(f"{self._name} has died")
 
     def call(self, function: Callable[[], T]) -> T:

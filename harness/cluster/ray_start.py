@@ -10,7 +10,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
-from unittest.mock import patch
 
 import psutil
 
@@ -129,6 +128,8 @@ def _connection(while_starting: dict[str, str | None], **options: Any) -> Iterat
 
 @contextmanager
 def _without_unwanted_parts() -> Iterator[None]:
+    from unittest.mock import patch  # It brings asyncio, which a command without Ray can spare.
+
     with ExitStack() as stack:
         for name in _UNWANTED:
             # On a Ray that has moved one, it merely runs.

@@ -134,10 +134,7 @@ class RunFolder:
         folders = [f for case in gone if (f := self.path / "cases" / self._name(case.id)).is_dir()]
         if folders:
             try:
-                (self.path / "earlier").mkdir(exist_ok=True)
-                target = _fresh(self.path / "earlier", "removed")
-                for folder in folders:
-                    folder.rename(target / folder.name)
+                _set_aside(self.path, "removed", folders)
             except OSError as error:
                 raise cannot_write(f"the run folder {self.path}", error) from error
 
@@ -219,11 +216,15 @@ def _fresh(parent: Path, name: str) -> Path:
 
 def _set_aside_earlier_run(path: Path, stamp: str) -> None:
     if (path / "run.json").exists():
-        (path / "earlier").mkdir(exist_ok=True)
-        target = _fresh(path / "earlier", stamp)
-        for name in ("cases", "probes", "searches", "shard.json", "run.json"):
-            if (path / name).exists():
-                (path / name).rename(target / name)
+        names = ("cases", "probes", "searches", "shard.json", "run.json")
+        _set_aside(path, stamp, [path / name for name in names if (path / name).exists()])
+
+
+def _set_aside(path: Path, label: str, entries: list[Path]) -> None:
+    (path / "earlier").mkdir(exist_ok=True)
+    target = _fresh(path / "earlier", label)
+    for entry in entries:
+        entry.rename(target / entry.name)
 
 
 def _read_json(file: Path) -> object:

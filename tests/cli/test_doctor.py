@@ -6,7 +6,7 @@ import pytest
 
 from harness.emulator import EmulatedBox, parse_box
 from harness.units import GiB
-from tests.support import environ, eventually, harness, harness_json, write
+from tests.support import environ, harness, harness_json, occupy, write
 
 
 @pytest.fixture
@@ -79,12 +79,7 @@ def test_sees_a_dirty_gpu_an_old_driver_and_hidden_process_ids(tmp_path, bare):
     box = EmulatedBox(parse_box("1x./card.yaml", tmp_path), tmp_path / "box")
     env = box.environment(sys.executable, environ()) | bare
     env |= {"VRAM_HARNESS_LOCK_DIR": str(tmp_path / "locks"), "CUDA_VISIBLE_DEVICES": "0"}
-    squat = (
-        "from ctypes import *; "
-        f"CDLL(None).cudaMalloc(byref(c_void_p()), c_size_t({2 * GiB})); open(0).read()"
-    )
-    with subprocess.Popen([sys.executable, "-c", squat], env=environ(**env), stdin=subprocess.PIPE):
-        eventually(lambda: box.ledger().used_bytes(0) > 2 * GiB)
+    with occupy(box, 0, 2 * GiB, **env):
         report = harness_json("doctor", "--real", cwd=tmp_path, **env)
     assert answers(report) == {"real": True, "emulated": None, "run": False, "requires": False}
     found = checks(report)

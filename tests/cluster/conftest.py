@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from harness.emulator import EmulatedBox, parse_box
-from tests.support import alive, environ, eventually, write
+from tests.support import alive, environ, eventually, occupy, write
 
 
 class Machine:
@@ -28,16 +28,8 @@ class Machine:
         self.strangers = []
 
     def occupy(self, gpu, size):
-        """Starts a process that is not the harness's."""
-        program = (
-            "from ctypes import *; "
-            f"CDLL(None).cudaMalloc(byref(c_void_p()), c_size_t({size})); open(0).read()"
-        )
-        env = environ(**self.env) | {"CUDA_VISIBLE_DEVICES": str(gpu), "TEST_MARK": ""}
-        process = subprocess.Popen([sys.executable, "-c", program], env=env, stdin=subprocess.PIPE)
-        self.strangers.append(process)
-        eventually(lambda: self.box.ledger().used_bytes(gpu) > size)
-        return process
+        self.strangers.append(occupy(self.box, gpu, size, **self.env | {"TEST_MARK": ""}))
+        return self.strangers[-1]
 
     def processes(self):
         """All that the test's harness has led to."""

@@ -78,7 +78,6 @@ def played(tmp_path_factory, isolated):
             timeout=400,
         )
         assert done.returncode == 0, done.stdout + done.stderr
-        print(done.stderr)
         eventually(lambda: not list(Path(temp).glob("vram-*")), 10)
     return lambda name: (folder / name).read_text()
 
