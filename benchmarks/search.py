@@ -13,11 +13,11 @@ from functools import partial
 from statistics import median
 
 from harness.matrix.axis import DEFAULT_SIZES
-from harness.search.aim import Extrapolation
-from harness.search.boundary import find_edges
-from harness.search.edge import Edge
-from harness.search.graphs import GraphAim
-from harness.search.reading import Aim, Reading, blind
+from harness.search.algorithms.aim import Extrapolation
+from harness.search.algorithms.boundary import find_edges
+from harness.search.algorithms.edge import Edge
+from harness.search.algorithms.graphs import GraphAim
+from harness.search.algorithms.reading import Aim, Reading, blind
 from harness.units import GiB, MiB
 
 ROOM = 20 * GiB

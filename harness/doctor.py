@@ -23,15 +23,15 @@ from harness.errors import HarnessError, MachineFault
 from harness.gpus.choice import real_nvml
 from harness.gpus.inventory import Gpu, Inventory
 from harness.matrix import Case
+from harness.packages.environments import environments
 from harness.results.folder import RunFolder
-from harness.runner import Runner
-from harness.session import DEFAULT_BOX, Options, open_session
+from harness.run.runner import Runner
+from harness.run.session import DEFAULT_BOX, Options, open_session
 from harness.units import GiB, MiB, format_size
 from harness.workloads.checkout import Checkout
-from harness.workloads.environments import environments
 from harness.workloads.planner import Planner
 
-Status = Literal["ok", "note", "warn", "fail"]
+CheckStatus = Literal["ok", "note", "warn", "fail"]
 
 _PATIENCE_SECONDS = 120
 _ONE_TENSOR = "import torch; torch.ones(1 << 20, device=0); torch.cuda.synchronize()"
@@ -51,7 +51,7 @@ print(json.dumps(found))
 @dataclass(frozen=True)
 class Check:
     name: str
-    status: Status
+    status: CheckStatus
     detail: str
     fix: str | None = None
 

@@ -19,8 +19,8 @@ from harness.report.progress import LiveProgress
 from harness.report.terminal import console
 from harness.results.folder import RunFolder
 from harness.results.model import CaseResult
-from harness.runner import Runner
-from harness.session import Options, open_session
+from harness.run.runner import Runner
+from harness.run.session import Options, open_session
 from harness.units import GiB
 from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner

@@ -19,9 +19,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.emulator import EmulatedBox, parse_box
+from harness.packages.environments import interpreter_for
 from harness.results.folder import RunFolder
 from harness.units import GiB
-from harness.workloads.environments import interpreter_for
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent

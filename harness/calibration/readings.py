@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.errors import BadInput, MachineFault
+from harness.injected.probe.protocol import EVENTS_VARIABLE
 from harness.matrix import Case
-from harness.probe.protocol import EVENTS_VARIABLE
 from harness.results.folder import RunFolder
-from harness.runner import Runner
-from harness.session import Session
+from harness.run.runner import Runner
+from harness.run.session import Session
 from harness.workloads.planner import Planner
 
 _FILE = "readings.jsonl"

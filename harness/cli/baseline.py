@@ -17,8 +17,8 @@ def command(
 ) -> None:
     """Write or update a baseline file. Committing it is how an increase is accepted."""
     from harness.errors import BadInput
-    from harness.gate import updated_baseline
     from harness.results.folder import RunFolder, replace_file
+    from harness.run.reruns import updated_baseline
 
     if output.is_dir() or output.name == "run.json":
         raise BadInput(f"--output names the baseline file, and {output} is not one")

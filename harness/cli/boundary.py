@@ -8,7 +8,7 @@ from harness.cli import options as o
 
 
 def command(
-    matrix: o.MatrixFile,
+    matrix: o.MatrixPath,
     param: Annotated[
         str | None, typer.Option(metavar="KEY", help="By default, what the matrix declares.")
     ] = None,
@@ -23,7 +23,7 @@ def command(
     ] = None,
     jobs: o.Jobs = None,
     keyword: o.Keyword = None,
-    settings: o.Settings = None,
+    settings: o.SetOptions = None,
     out: o.Out = None,
     python: o.Python = None,
     emulate: o.Emulate = None,
@@ -31,15 +31,15 @@ def command(
     ray_address: o.RayAddress = None,
     dirty_wait: o.DirtyWait = 30,
     resume: o.Resume = False,
-    as_json: o.Json = False,
+    as_json: o.AsJson = False,
 ) -> None:
     """Find the value of a parameter at which each case stops fitting."""
     from dataclasses import replace
 
     from harness.cli.searches import load_for_search, run_search, show
     from harness.errors import BadInput
-    from harness.searching.boundary import Question, answer, declared, distinct
-    from harness.session import Options
+    from harness.run.session import Options
+    from harness.search.boundary import Question, answer, declared, distinct
 
     searched = [f"{param}={between[0]}"] if param and between else []
     loaded = load_for_search(matrix, settings or (), searched)

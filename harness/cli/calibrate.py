@@ -25,7 +25,7 @@ def command(
     emulate: o.Emulate = None,
     real: o.Real = False,
     dirty_wait: o.DirtyWait = 30.0,
-    as_json: o.Json = False,
+    as_json: o.AsJson = False,
 ) -> None:
     """Measure a GPU, and write the profile with which --emulate stands in for it."""
     from harness.calibration.draft import draft_profile, profile_name
@@ -33,7 +33,7 @@ def command(
     from harness.report import wording
     from harness.report.terminal import console, text
     from harness.results.folder import RunFolder
-    from harness.session import Options, open_session
+    from harness.run.session import Options, open_session
     from harness.workloads.checkout import Checkout
     from harness.workloads.planner import Planner
 

@@ -15,14 +15,14 @@ def command(
     ],
     new: Annotated[Path, typer.Argument(metavar="NEW_RUN", help="A run folder.")],
     force: o.Force = False,
-    as_json: o.Json = False,
+    as_json: o.AsJson = False,
 ) -> None:
     """Say whether a run's memory is worse than another's, and why."""
+    from harness.compare.baseline import Baseline
+    from harness.compare.comparison import compare
     from harness.errors import BadInput, ExitCode
     from harness.report.comparison import print_comparison
     from harness.report.terminal import console, text
-    from harness.results.baseline import Baseline
-    from harness.results.comparison import compare
 
     run = Baseline.load(new).run
     if run is None:

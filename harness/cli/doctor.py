@@ -17,7 +17,7 @@ def command(
     python: o.Python = None,
     emulate: o.Emulate = None,
     real: o.Real = False,
-    as_json: o.Json = False,
+    as_json: o.AsJson = False,
 ) -> None:
     """Say what this machine can run, why not, and what to do about it."""
     import json
@@ -29,7 +29,7 @@ def command(
     from harness.doctor import Check, Doctor
     from harness.errors import ExitCode
     from harness.report.terminal import console, text
-    from harness.session import Options
+    from harness.run.session import Options
 
     out = console(stderr=as_json)
 

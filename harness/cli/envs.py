@@ -10,13 +10,13 @@ app = typer.Typer(help="The cached environments that `requires:` has built.", no
 
 
 @app.command("list")
-def list_environments(as_json: o.Json = False) -> None:
+def list_environments(as_json: o.AsJson = False) -> None:
     """Show each environment, its size and when it was last used."""
     import json
 
+    from harness.packages.environments import environments
     from harness.report.terminal import console, plain_table, text
     from harness.units import format_size
-    from harness.workloads.environments import environments
 
     found = [(each, each.size) for each in environments()]
     if as_json:
@@ -51,7 +51,7 @@ def prune(
     from datetime import datetime, timedelta
 
     from harness.errors import BadInput
-    from harness.workloads.environments import environments
+    from harness.packages.environments import environments
 
     found = environments()
     labels = [{each.path.name, *each.requires} for each in found]

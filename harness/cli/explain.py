@@ -9,14 +9,14 @@ from harness.cli import options as o
 
 def command(
     log: Annotated[str, typer.Argument(metavar="LOG", help="A log file, or - for stdin.")],
-    as_json: o.Json = False,
+    as_json: o.AsJson = False,
 ) -> None:
     """Say what ran out of memory, from a log alone."""
     import sys
     from pathlib import Path
 
+    from harness.diagnosis.logs import explain_file, explain_stream
     from harness.report.terminal import console, failure_block
-    from harness.results.logs import explain_file, explain_stream
 
     failure = explain_stream(sys.stdin.buffer) if log == "-" else explain_file(Path(log))
     if as_json:

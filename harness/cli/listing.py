@@ -6,11 +6,11 @@ from harness.cli import options as o
 
 
 def command(
-    matrix: o.MatrixFile,
+    matrix: o.MatrixPath,
     keyword: o.Keyword = None,
-    settings: o.Settings = None,
+    settings: o.SetOptions = None,
     emulate: o.Emulate = None,
-    as_json: o.Json = False,
+    as_json: o.AsJson = False,
 ) -> None:
     """Check a matrix and show its cases, without running them."""
     from pathlib import Path

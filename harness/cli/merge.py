@@ -12,12 +12,12 @@ from harness.cli.damage import blaming
 def command(
     runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="The shards' run folders.")],
     out: o.Out = None,
-    as_json: o.Json = False,
+    as_json: o.AsJson = False,
 ) -> None:
     """Put shards together as one run folder, and exit as the whole run would have."""
     from harness.cli.output import show_run
-    from harness.results.shards import merge
-    from harness.results.verdict import exit_code
+    from harness.compare.expectations import exit_code
+    from harness.run.merge import merge
 
     with blaming(*runs):
         run = merge(runs, out).run

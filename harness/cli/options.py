@@ -5,11 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-MatrixFile = Annotated[Path, Argument(metavar="MATRIX", help="A matrix file.")]
+MatrixPath = Annotated[Path, Argument(metavar="MATRIX", help="A matrix file.")]
 Keyword = Annotated[
     str | None, Option("-k", metavar="TEXT", help="Only matching cases; takes and, or, not.")
 ]
-Settings = Annotated[
+SetOptions = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Override a parameter. Repeats.")
 ]
 Out = Annotated[
@@ -38,4 +38,4 @@ Jobs = Annotated[
 ]
 Stacks = Annotated[bool, Option("--stacks", help="Record which Python lines allocate.")]
 Force = Annotated[bool, Option("--force", help="Compare even across GPUs, drivers or emulation.")]
-Json = Annotated[bool, Option("--json", help="One JSON document on stdout; the rest on stderr.")]
+AsJson = Annotated[bool, Option("--json", help="One JSON document on stdout; the rest on stderr.")]

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from harness.compare.baseline import Baseline
+from harness.compare.expectations import exit_code
 from harness.errors import ExitCode, MachineFault
-from harness.gate import hold_against, learn_noise
 from harness.matrix import Case
 from harness.report import wording
 from harness.report.comparison import print_comparison
 from harness.report.searches import print_search
 from harness.report.terminal import console, print_run, text
-from harness.results.baseline import Baseline
 from harness.results.folder import RunFolder
 from harness.results.model import Run
-from harness.results.verdict import exit_code
-from harness.runner import Runner
-from harness.searching.boundary import Question, answer, declared
-from harness.session import Session
+from harness.run.reruns import hold_against, learn_noise
+from harness.run.runner import Runner
+from harness.run.session import Session
+from harness.search.boundary import Question, answer, declared
 
 
 @dataclass(frozen=True)

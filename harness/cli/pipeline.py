@@ -11,7 +11,7 @@ from typer import Argument, Option
 from harness.cli import options as o
 
 if TYPE_CHECKING:
-    from harness.buildkite.stage import Stage
+    from harness.ci.stage import Stage
 
 steps = typer.Typer(help="What the steps from `pipeline` run.", no_args_is_help=True)
 
@@ -61,10 +61,10 @@ def _taking_stage(action: Callable[["Stage", bool], int]) -> Callable[..., None]
         python: o.Python = None,
         emulate: o.Emulate = None,
         keyword: o.Keyword = None,
-        settings: o.Settings = None,
-        as_json: o.Json = False,
+        settings: o.SetOptions = None,
+        as_json: o.AsJson = False,
     ) -> None:
-        from harness.buildkite.stage import Stage
+        from harness.ci.stage import Stage
 
         stage = Stage(
             matrices,
@@ -94,8 +94,8 @@ def _taking_stage(action: Callable[["Stage", bool], int]) -> Callable[..., None]
 @_taking_stage
 def command(stage: "Stage", as_json: bool) -> int:
     """Print Buildkite steps that gate a build on these matrices."""
-    from harness.buildkite.steps import stage_steps
-    from harness.report.buildkite import pipeline
+    from harness.ci.buildkite.markup import pipeline
+    from harness.ci.buildkite.steps import stage_steps
 
     made = stage_steps(stage)
     print(json.dumps({"steps": made}, indent=1) if as_json else pipeline(made).rstrip("\n"))
@@ -106,7 +106,7 @@ def command(stage: "Stage", as_json: bool) -> int:
 @_taking_stage
 def _baseline(stage: "Stage", as_json: bool) -> int:
     """Find each matrix's committed baseline, or its merge base's run."""
-    from harness.buildkite.baselines import find_baselines
+    from harness.ci.buildkite.baselines import find_baselines
 
     return find_baselines(stage)
 
@@ -114,7 +114,7 @@ def _baseline(stage: "Stage", as_json: bool) -> int:
 @steps.command("run")
 def _run(lane: _Lane, step: Annotated[str, Argument(metavar="STEP")], arguments: _Rest) -> None:
     """Run this job's shard against the baseline, and pack it for the gate."""
-    from harness.buildkite.jobs import run_shard
+    from harness.ci.buildkite.jobs import run_shard
 
     raise typer.Exit(run_shard(lane, step, arguments))
 
@@ -123,7 +123,7 @@ def _run(lane: _Lane, step: Annotated[str, Argument(metavar="STEP")], arguments:
 @_taking_stage
 def _gate(stage: "Stage", as_json: bool) -> int:
     """Merge the shards, annotate the build, and offer a bisect."""
-    from harness.buildkite.gate import close
+    from harness.ci.buildkite.gate import close
 
     return close(stage)
 
@@ -131,6 +131,6 @@ def _gate(stage: "Stage", as_json: bool) -> int:
 @steps.command("bisect")
 def _bisect(lane: _Lane, arguments: _Rest) -> None:
     """Run `bisect commits`, and annotate the build with its answer."""
-    from harness.buildkite.jobs import run_bisect
+    from harness.ci.buildkite.jobs import run_bisect
 
     raise typer.Exit(run_bisect(lane, arguments))

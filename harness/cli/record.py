@@ -17,7 +17,7 @@ def command(
     emulate: o.Emulate = None,
     real: o.Real = False,
     stacks: o.Stacks = False,
-    as_json: o.Json = False,
+    as_json: o.AsJson = False,
 ) -> None:
     """Run any command once, unchanged, and show where its GPU memory went."""
     from contextlib import nullcontext
@@ -27,11 +27,11 @@ def command(
     from harness.errors import BadInput
     from harness.matrix import Case
     from harness.results.folder import RunFolder
-    from harness.runner import Runner
-    from harness.session import Options, open_session
+    from harness.run.replay import save_matrices
+    from harness.run.runner import Runner
+    from harness.run.session import Options, open_session
     from harness.workloads.checkout import Checkout
     from harness.workloads.planner import Planner
-    from harness.workloads.replay import save_matrices
 
     planner = Planner(
         Checkout.around(Path.cwd()), python, echo=(2 if as_json else 1, 2), stacks=stacks

@@ -39,10 +39,10 @@ def command(
     ] = 1 << 20,
 ) -> None:
     """Write a run as HTML, Markdown or JUnit XML."""
+    from harness.compare.baseline import Baseline
+    from harness.compare.comparison import compare
     from harness.errors import BadInput, cannot_write
     from harness.report import html, junit, markdown
-    from harness.results.baseline import Baseline
-    from harness.results.comparison import compare
 
     if not path.exists():
         raise BadInput(f"{path} is not a run folder: it does not exist")

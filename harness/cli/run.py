@@ -9,9 +9,9 @@ from harness.cli import options as o
 
 
 def command(
-    matrix: o.MatrixFile,
+    matrix: o.MatrixPath,
     keyword: o.Keyword = None,
-    settings: o.Settings = None,
+    settings: o.SetOptions = None,
     out: o.Out = None,
     python: o.Python = None,
     emulate: o.Emulate = None,
@@ -41,19 +41,19 @@ def command(
     detail: Annotated[
         bool, typer.Option("--detail", "-v", help="Also show ranks, phases and graphs.")
     ] = False,
-    as_json: o.Json = False,
+    as_json: o.AsJson = False,
 ) -> None:
     """Run a matrix's cases, and check them against its expectations and budgets."""
     from harness.cli.git_codes import exit_codes_for_git, git_code
     from harness.cli.output import Gate, announce, run_and_show
+    from harness.compare.baseline import Baseline
     from harness.matrix import load_matrix
     from harness.report.progress import LiveProgress
     from harness.report.terminal import console, text
-    from harness.results.baseline import Baseline
     from harness.results.folder import RunFolder
-    from harness.runner import Runner
-    from harness.session import Options, open_session
-    from harness.sharding import Shard, share, taking, tasks_of, unsharded_notice
+    from harness.run.runner import Runner
+    from harness.run.session import Options, open_session
+    from harness.run.sharding import Shard, share, taking, tasks_of, unsharded_notice
     from harness.workloads.checkout import Checkout
     from harness.workloads.planner import Planner
 

@@ -13,8 +13,8 @@ from harness.report.searches import print_search
 from harness.report.terminal import console, text
 from harness.results.folder import RunFolder
 from harness.results.model import AnySearch, Run
-from harness.runner import Runner
-from harness.session import Options, open_session
+from harness.run.runner import Runner
+from harness.run.session import Options, open_session
 from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner
 

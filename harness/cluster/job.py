@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.cluster.outcome import Exit
 from harness.cluster.tree import ProcessTree
-from harness.probe.protocol import RELEASE_FILE, STACKS_SIGNAL
+from harness.injected.probe.protocol import RELEASE_FILE, STACKS_SIGNAL
 from harness.workloads.launch import Launch, Process
 
 #: A peer that fails for the same reason gets a moment to say so.

@@ -2,7 +2,8 @@
 
 Ray cannot be the owner, since it promises no fairness and two embedded clusters would each claim
 every card. The locks are `flock`s, which belong to an open file and not to a process, so a lease
-that is handed to a process tree's keeper outlives the supervisor. A dead holder needs no clean-up.
+that is handed to a process tree's subreaper outlives the supervisor. A dead holder needs no
+clean-up.
 """
 
 import fcntl

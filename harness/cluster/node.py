@@ -11,18 +11,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.cluster.dirt import DirtWatch, Inspection
 from harness.cluster.job import Job
 from harness.cluster.leases import Lease, Scope, machine_lock_dir
+from harness.cluster.occupancy import Inspection, OccupancyMonitor
 from harness.cluster.outcome import Outcome, Progress
 from harness.cluster.ports import Ports
 from harness.cluster.scratch import Scratch
-from harness.cluster.stage import Stage, check_launch, link_site, workload_environ
+from harness.cluster.staging import StagedLaunch, check_launch, link_site, workload_environ
 from harness.emulator import EmulatedBox, unknown_calls
 from harness.errors import BadInput, MachineFault
 from harness.gpus.choice import GpuChoice, real_nvml
 from harness.gpus.inventory import Gpu, Inventory, Machine
-from harness.workloads.environments import interpreter_for
+from harness.packages.environments import interpreter_for
 from harness.workloads.launch import Launch
 
 _STEP_SECONDS = 0.25
@@ -68,7 +68,9 @@ class Node:
             nvml = self._box.nvml() if self._box else real_nvml()
             self._inventory = Inventory(nvml, self._box is not None, visible)
             patience = settings.dirty_wait
-            self._dirt = None if patience is None else DirtWatch(self._inventory, patience)
+            self._occupancy = (
+                None if patience is None else OccupancyMonitor(self._inventory, patience)
+            )
             self._site = link_site(self._scratch.path / "site")
         except BaseException:
             self._scratch.close()
@@ -117,13 +119,15 @@ class Node:
             self._wedged.pop(uuid, None)
         claim.inspection = inspection = claim.inspection or Inspection()
         gpus = tuple(gpu for gpu in self.machine().gpus if gpu.uuid in lease.gpus)
-        if self._dirt is None or not (dirty := self._dirt.dirty(gpus, inspection)):
+        if self._occupancy is None or not (dirty := self._occupancy.dirty(gpus, inspection)):
             claim.gpus = gpus
             return gpus
-        if gpu := next((gpu for gpu in dirty if self._dirt.is_hopeless(gpu, inspection)), None):
+        if gpu := next(
+            (gpu for gpu in dirty if self._occupancy.is_hopeless(gpu, inspection)), None
+        ):
             others = tuple(uuid for uuid in lease.among if uuid != gpu.uuid)
-            if gpu not in self._dirt.reported or len(others) < lease.count:
-                raise MachineFault(self._dirt.report(gpu, inspection))
+            if gpu not in self._occupancy.reported or len(others) < lease.count:
+                raise MachineFault(self._occupancy.report(gpu, inspection))
             # Always the first to be free, it would fail every case that the others could run.
             lease.release()
             self.enqueue(key, lease.count, Scope(others, lease.folder))
@@ -134,7 +138,7 @@ class Node:
         claim = self._claim(key)
         folder = self._scratch.path / key
         try:
-            stage = Stage(
+            stage = StagedLaunch(
                 launch, folder, self._site, self._environ, claim.gpus, self._box, claim.ports
             )
         except OSError as error:
@@ -156,8 +160,8 @@ class Node:
             raise MachineFault(why)
         if chunks or not finished:
             return Progress(chunks, None)
-        if self._dirt and any(exit.code for exit in job.exits):
-            self._dirt.check_after_failure(claim.gpus)
+        if self._occupancy and any(exit.code for exit in job.exits):
+            self._occupancy.check_after_failure(claim.gpus)
         outcome = Outcome(
             machine=self.machine(),
             gpus=claim.gpus,
@@ -166,7 +170,7 @@ class Node:
             exits=job.exits,
             timed_out=job.timed_out,
             host_oom_kills=_host_oom_kills() - claim.oom_kills,
-            unknown_calls=unknown_calls(self._scratch.path / key / Stage.UNKNOWN_CALLS),
+            unknown_calls=unknown_calls(self._scratch.path / key / StagedLaunch.UNKNOWN_CALLS),
         )
         return Progress({}, outcome)
 
@@ -179,7 +183,7 @@ class Node:
         if claim := self._claims.pop(key, None):
             if claim.job:
                 claim.job.stop()
-                # A process stuck in the driver cannot be killed; its keeper then keeps the lease.
+                # A process stuck in the driver cannot be killed; its subreaper keeps the lease.
                 claim.job.advance(0 if claim.job.unkillable else 8.0)
             claim.ports.close()
             claim.lease.release()

@@ -21,10 +21,10 @@ from ray.util.scheduling_strategies import (
     PlacementGroupSchedulingStrategy,
 )
 
+from harness.cluster.health import HealthCheck
 from harness.cluster.leases import Scope
 from harness.cluster.node import Node, NodeSettings
 from harness.cluster.pool import Cancelled, Slot, leased
-from harness.cluster.pulse import Pulse
 from harness.errors import HarnessError, MachineFault
 
 _RETRIES = 4
@@ -35,7 +35,7 @@ class RayPool:
 
     def __init__(self, settings: NodeSettings, private: bool) -> None:
         self._private = private
-        self._head = Pulse("Ray's head", ray.get_runtime_context().gcs_address)
+        self._head = HealthCheck("Ray's head", ray.get_runtime_context().gcs_address)
         found = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("GPU")]
         if not found:
             raise MachineFault(
@@ -117,7 +117,7 @@ def _request(bundle: dict[str, float]) -> PlacementGroup:
 
 @contextmanager
 def _placed(
-    bundle: dict[str, float], head: Pulse, cancel: threading.Event, queued: Callable[[], None]
+    bundle: dict[str, float], head: HealthCheck, cancel: threading.Event, queued: Callable[[], None]
 ) -> Iterator[PlacementGroup]:
     group = head.call(lambda: _request(bundle))
     try:
@@ -134,7 +134,7 @@ def _placed(
             head.call(lambda: remove_placement_group(group))
 
 
-# If it dies, the keepers end its trees, and Ray starts a fresh one for the cases that are left.
+# If it dies, the subreapers end its trees, and Ray starts a fresh one for the cases that are left.
 @ray.remote(num_cpus=0, max_restarts=-1)
 class _NodeActor:
     def __init__(self, settings: NodeSettings) -> None:
@@ -161,22 +161,22 @@ class _NodeActor:
 class _RemoteNode:
     """Has `Node`'s methods, and runs them on another process or machine."""
 
-    def __init__(self, node: dict[str, Any], settings: NodeSettings, head: Pulse) -> None:
+    def __init__(self, node: dict[str, Any], settings: NodeSettings, head: HealthCheck) -> None:
         address = f"{node['NodeManagerAddress']}:{node['NodeManagerPort']}"
-        self._pulses = (head, Pulse("the Ray node", address))
+        self._health_checks = (head, HealthCheck("the Ray node", address))
         strategy = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         actor = cast(Any, _NodeActor).options(scheduling_strategy=strategy, max_concurrency=64)
         self._actor = actor.remote(settings)
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
-        return lambda *args: _get(self._actor.call.remote(method, *args), *self._pulses)
+        return lambda *args: _get(self._actor.call.remote(method, *args), *self._health_checks)
 
 
-def _get(reference: Any, *pulses: Pulse) -> Any:
+def _get(reference: Any, *health_checks: HealthCheck) -> Any:
     try:
         while True:
-            for pulse in pulses:
-                pulse.check()
+            for health in health_checks:
+                health.check()
             with suppress(GetTimeoutError):
                 return ray.get(reference, timeout=0.5)
     except RayTaskError as error:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.errors import MachineFault
 
-_JANITOR = Path(__file__).with_name("janitor.py")
+_WATCHDOG = Path(__file__).with_name("watchdog.py")
 _LEAST_ROOM = 1 << 20
 
 
@@ -22,7 +22,7 @@ class Scratch:
             raise MachineFault(f"cannot create a temporary folder: {error}") from error
         read_end, self._lifeline = os.pipe()
         subprocess.run(
-            [sys.executable, "-I", "-S", _JANITOR, self.path],
+            [sys.executable, "-I", "-S", _WATCHDOG, self.path],
             stdin=read_end,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

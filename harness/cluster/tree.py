@@ -1,4 +1,4 @@
-"""The supervisor's end of one keeper."""
+"""The supervisor's end of one subreaper."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness.cluster.outcome import Exit
 
-_KEEPER = Path(__file__).with_name("keeper.py")
+_SUBREAPER = Path(__file__).with_name("subreaper.py")
 
 
 class ProcessTree:
@@ -37,7 +37,7 @@ class ProcessTree:
         self._socket, theirs = socket.socketpair()
         with theirs:
             subprocess.run(
-                [sys.executable, "-I", "-S", _KEEPER, str(theirs.fileno())],
+                [sys.executable, "-I", "-S", _SUBREAPER, str(theirs.fileno())],
                 pass_fds=[theirs.fileno(), *lease],
                 stdin=None if echo else subprocess.DEVNULL,
                 stdout=None if echo else subprocess.DEVNULL,
@@ -51,7 +51,7 @@ class ProcessTree:
         return self._socket.fileno()
 
     def read(self) -> None:
-        """Take in what the keeper has said. Call it when the socket is readable."""
+        """Take in what the subreaper has said. Call it when the socket is readable."""
         try:
             data = self._socket.recv(4096)
         except ConnectionError:
@@ -66,7 +66,7 @@ class ProcessTree:
             self._socket.close()
             self.dead = True
             if self.exit is None:
-                self._mourn_keeper()
+                self._subreaper_died()
 
     def interrupt(self) -> None:
         """Pass on a Ctrl-C."""
@@ -78,7 +78,7 @@ class ProcessTree:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)
 
-    def _mourn_keeper(self) -> None:
+    def _subreaper_died(self) -> None:
         if self.pid:
             with suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)

@@ -27,7 +27,7 @@ _DEFAULTS = _CARDS / "defaults.yaml"
 Size = Annotated[int, BeforeValidator(parse_size), Field(le=1 << 42)]
 Count = Annotated[int, Field(ge=0, le=1 << 20)]
 Positive = Annotated[int, Field(gt=0, le=1 << 20)]
-Line = Annotated[str, Field(pattern=r"^\S[^\n]*$", max_length=79)]
+OneLine = Annotated[str, Field(pattern=r"^\S[^\n]*$", max_length=79)]
 
 
 class _Section(BaseModel):
@@ -74,7 +74,7 @@ class Chip(_Section):
 
 
 class Driver(_Section):
-    version: Line
+    version: OneLine
     cuda: Annotated[str, Field(pattern=r"^\d\d(\.\d\d?)?$")]
 
 
@@ -135,9 +135,9 @@ class NvmlQuirks(_Section):
 
 
 class DeviceProfile(_Section):
-    name: Line
+    name: OneLine
     #: As NVML and CUDA give it.
-    device_name: Line
+    device_name: OneLine
     #: Which real figures it was compared with, if any.
     checked: str | None = None
     #: How far off memory outside PyTorch may be, as a share of it. See `error_share`.

@@ -22,7 +22,7 @@ from pydantic import (
 from harness.matrix import placeholders, values
 from harness.matrix.location import Location, Table, locate, suggest
 from harness.matrix.parameters import PARAMETERS
-from harness.matrix.workload import CompileCache, Kind, Launch
+from harness.matrix.workload import CompileCache, Kind, LaunchMode
 
 Status = Literal["pass", "oom", "error", "timeout", "skipped"]
 FailureKind = Literal[
@@ -139,7 +139,7 @@ class WorkloadSpec(Section):
     run: Annotated[list[_Template], _one_or_many(_words, _Template)] = Field(
         [], description="A command's arguments, or one string to split. No shell is involved."
     )
-    launch: Annotated[Launch, _one_of(Launch)] | None = Field(
+    launch: Annotated[LaunchMode, _one_of(LaunchMode)] | None = Field(
         None, description="One process per GPU, with torchrun's variables, or one that sees all."
     )
     cwd: _Template = Field(".", description="Relative to the matrix's folder.")

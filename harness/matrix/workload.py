@@ -9,7 +9,7 @@ from typing import Any, Literal
 from harness.matrix.placeholders import fill, fill_words
 
 Kind = Literal["reference", "vllm", "command"]
-Launch = Literal["per_rank", "once"]
+LaunchMode = Literal["per_rank", "once"]
 CompileCache = Literal["cold", "warm"]
 
 
@@ -20,7 +20,7 @@ class Workload:
     kind: Kind
     run: list[str] = field(default_factory=list)
     #: How a command starts. An engine starts its ranks in its own way.
-    launch: Launch = "once"
+    launch: LaunchMode = "once"
     cwd: str = "."
     env: dict[str, str] = field(default_factory=dict)
     requires: list[str] = field(default_factory=list)

@@ -14,8 +14,8 @@ from filelock import FileLock
 
 from harness.errors import MachineFault
 from harness.pytest_plugin import MEETING
-from harness.pytest_plugin.messages import SOCKET, Settings
-from harness.session import Options
+from harness.pytest_plugin.messages import SOCKET, HostSettings
+from harness.run.session import Options
 
 _LOG = "host.log"
 #: As pytest started, before any test's monkeypatch or lease changed it.
@@ -49,7 +49,7 @@ def ask(config: pytest.Config, request: object) -> Any:
 def _start_host(config: pytest.Config, folder: Path) -> None:
     out = config.option.vram_out
     leader = config.stash[MEETING][1]
-    settings = Settings(
+    settings = HostSettings(
         options_of(config),
         out and Path(out),
         config.option.vram_python,

@@ -26,7 +26,7 @@ from harness.results.changes import Comparison
 from harness.results.model import CaseResult
 
 if TYPE_CHECKING:
-    from harness.searching import BoundarySearch, ParamsBisect
+    from harness.results.model import BoundarySearch, ParamsBisect
 
 _T = TypeVar("_T")
 
@@ -105,7 +105,7 @@ class Vram:
     def boundary(
         self, case: Case, param: str, low: Any, high: Any, step: Any = None, repeat: int = 1
     ) -> "BoundarySearch":
-        from harness.searching import find_boundary
+        from harness.search.boundary import find_boundary
 
         return self._work(find_boundary, case, param, low, high, step, repeat)
 
@@ -117,7 +117,7 @@ class Vram:
         metric: str | None = None,
         margin: int = 0,
     ) -> "ParamsBisect":
-        from harness.searching import bisect_params
+        from harness.search.params import bisect_params
 
         return self._work(bisect_params, case, dict(good), dict(bad), metric, margin)
 

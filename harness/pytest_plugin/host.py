@@ -23,11 +23,11 @@ from harness.cluster.pool import ScopedPool
 from harness.emulator import BoxSpec
 from harness.errors import HarnessError
 from harness.gpus.choice import GpuChoice
-from harness.pytest_plugin.messages import SOCKET, Describe, Description, Settings, Stop, Work
+from harness.pytest_plugin.messages import SOCKET, Describe, Description, HostSettings, Stop, Work
 from harness.results.folder import RunFolder
 from harness.results.model import CaseResult, Run
-from harness.runner import Runner
-from harness.session import Session
+from harness.run.runner import Runner
+from harness.run.session import Session
 from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner
 
@@ -37,7 +37,7 @@ _EMULATED_RAY_GPUS = 16
 
 
 class Host:
-    def __init__(self, settings: Settings, stack: ExitStack) -> None:
+    def __init__(self, settings: HostSettings, stack: ExitStack) -> None:
         self._settings = settings
         self._stack = stack
         self._planner = Planner(

@@ -9,13 +9,13 @@ from harness.cluster.leases import Scope
 from harness.gpus.choice import GpuChoice
 from harness.gpus.inventory import Machine
 from harness.matrix import Case
-from harness.session import Options
+from harness.run.session import Options
 
 SOCKET = "socket"
 
 
 @dataclass(frozen=True)
-class Settings:
+class HostSettings:
     options: Options
     out: Path | None
     python: str | None

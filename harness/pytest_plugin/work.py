@@ -3,13 +3,13 @@
 import functools
 from pathlib import Path
 
-from harness.gate import hold_against
+from harness.compare.baseline import Baseline
 from harness.matrix import Case
-from harness.results.baseline import Baseline
 from harness.results.changes import Comparison
 from harness.results.model import CaseResult
-from harness.runner import Runner
-from harness.searching import declared_boundaries
+from harness.run.reruns import hold_against
+from harness.run.runner import Runner
+from harness.search.boundary import declared_boundaries
 
 _load = functools.cache(Baseline.load)
 

@@ -6,13 +6,13 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
+from harness.compare.expectations import format_metric
 from harness.report import wording
 from harness.report.growth import growth_block
 from harness.report.terminal import plain_table, text
 from harness.results.changes import Growth
 from harness.results.culprits import Culprit, Revision, Shift
 from harness.results.model import Probe, RevisionBisect
-from harness.results.verdict import format_metric
 from harness.units import format_size
 
 _CANDIDATES = 12

@@ -4,7 +4,7 @@ from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.report import wording
-from harness.report.digest import Digest, Entry, answer, printable, question, search_account
+from harness.report.summary import Entry, Summary, answer, printable, question, search_account
 from harness.results.changes import CaseComparison
 from harness.results.model import AnySearch, Run
 
@@ -12,9 +12,9 @@ _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
 def render(run: Run) -> str:
-    digest = Digest(run)
+    summary = Summary(run)
     suites: dict[str, list[Element]] = defaultdict(list)
-    for entry in digest.entries:
+    for entry in summary.entries:
         suites[entry.case.group or run.name].append(_case(entry))
     for search in run.searches:
         suites[search.group or run.name].append(_search(search, gated=bool(run.cases)))
@@ -25,15 +25,15 @@ def render(run: Run) -> str:
             suites[run.name].append(_error("baseline", " ".join(comparison.reasons)))
     if not suites:
         # CI shows a file with no tests as green.
-        suites[run.name].append(_error("run", digest.verdict))
+        suites[run.name].append(_error("run", summary.verdict))
 
     root = _element("testsuites", name=run.name)
     for name, tests in suites.items():
         suite = _element("testsuite", name=name, timestamp=run.started)
-        suite.append(_properties({"hardware": digest.hardware, "harness": run.harness}))
+        suite.append(_properties({"hardware": summary.hardware, "harness": run.harness}))
         for test in tests:
             # Many viewers show nothing of a test but its class and name.
-            test.set("classname", printable(f"{name} ({digest.hardware})"))
+            test.set("classname", printable(f"{name} ({summary.hardware})"))
         suite.extend(tests)
         root.append(_with_counts(suite))
     indent(_with_counts(root))

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from harness.report import wording
-from harness.report.digest import (
+from harness.report.summary import (
     LABELS,
-    Digest,
+    Summary,
     answer,
     figure,
     measured,
@@ -31,7 +31,7 @@ _PLAIN = re.compile(r"\(?(?:[A-Za-z0-9][A-Za-z0-9'-]*|[0-9][0-9.]*)\)?[.,:;]?")
 
 def render(run: Run, limit: int = LIMIT) -> str:
     """At most `limit` bytes of UTF-8. A cut never falls inside a block or a table row."""
-    blocks = [block.encode() for block in _blocks(Digest(run))]
+    blocks = [block.encode() for block in _blocks(Summary(run))]
     if sum(map(len, blocks)) <= limit:
         return b"".join(blocks).decode()
     kept, room = [], limit - len(_CUT)
@@ -51,24 +51,24 @@ def code(value: object) -> str:
     return f"{ticks}{pad}{text}{pad}{ticks}"
 
 
-def _blocks(digest: Digest) -> Iterator[str]:
-    run = digest.run
-    yield f"### {_words(digest.verdict)}\n\n{code(run.name)} on {_words(digest.hardware)}.\n"
-    if counts := digest.counts():
+def _blocks(summary: Summary) -> Iterator[str]:
+    run = summary.run
+    yield f"### {_words(summary.verdict)}\n\n{code(run.name)} on {_words(summary.hardware)}.\n"
+    if counts := summary.counts():
         yield f"{counts}\n"
-    yield from (f"\n> {_words(caution)}\n" for caution in digest.cautions()[:_LISTED])
+    yield from (f"\n> {_words(caution)}\n" for caution in summary.cautions()[:_LISTED])
 
-    flagged = [entry for entry in digest.worst_first if entry.problems]
+    flagged = [entry for entry in summary.worst_first if entry.problems]
     for entry in flagged[:_SECTIONS]:
         yield f"\n#### {code(entry.name)}: {entry.status}\n{_fence(entry.account())}"
-    for part in sorted(digest.moved, key=lambda part: part.verdict != "regressed"):
+    for part in sorted(summary.moved, key=lambda part: part.verdict != "regressed"):
         messages = "\n".join(change.message for change in part.changes)
         yield f"\n#### Boundary of {code(part.id)}: {part.verdict}\n{_fence(messages)}"
     for search in sorted(run.searches, key=lambda search: not search.inconclusive):
-        title = "" if answer(search) == digest.verdict else f"\n#### {_words(question(search))}\n"
+        title = "" if answer(search) == summary.verdict else f"\n#### {_words(question(search))}\n"
         yield title + _fence(search_account(search))
 
-    yield from _table(digest)
+    yield from _table(summary)
     if comparison := run.comparison:
         for title, ids in (("New", comparison.new_cases), ("Missing", comparison.missing_cases)):
             if ids:
@@ -76,10 +76,10 @@ def _blocks(digest: Digest) -> Iterator[str]:
                 yield f"\n{title} since the baseline, {wording.plural(len(ids), 'case')}: {names}\n"
 
 
-def _table(digest: Digest) -> Iterator[str]:
-    cases = digest.run.cases
+def _table(summary: Summary) -> Iterator[str]:
+    cases = summary.run.cases
     columns = measured(cases)
-    why = any(entry.problems for entry in digest.worst_first[_SECTIONS:])
+    why = any(entry.problems for entry in summary.worst_first[_SECTIONS:])
     key = "\nWorst first. Each figure is the case's worst rank."
     if any(case.lower_bound and case.ranks for case in cases):
         key += " ≥ marks a figure that a failure cut short."
@@ -87,7 +87,7 @@ def _table(digest: Digest) -> Iterator[str]:
         key += " The emulator's error could turn a marginal verdict round."
     head = f"{key}\n\n" + _row(["Case", "Status", *(LABELS[c] for c in columns), *["Why"] * why])
     head += _row(["---", "---", *["--:"] * len(columns), *["---"] * why])
-    for entry in digest.worst_first:
+    for entry in summary.worst_first:
         case = entry.case
         status = entry.status if entry.tone == "good" else f"**{entry.status}**"
         cells = [code(entry.name), status]

@@ -7,10 +7,10 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
+from harness.compare.expectations import format_metric
 from harness.report import bisect, wording
 from harness.report.terminal import failure_block, plain_table, text
 from harness.results.model import AnySearch, BoundarySearch, ParamsBisect, Probe, RevisionBisect
-from harness.results.verdict import format_metric
 from harness.units import format_size
 
 _MARGINAL = "The emulator's error could move this edge. Confirm it on a real GPU."

@@ -1,1 +1,1 @@
-"""Events to results, failure diagnosis, verdicts and the run folder."""
+"""The stored types and the run folder."""

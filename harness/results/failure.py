@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-Kind = Literal[
+FailureKind = Literal[
     "device_oom",
     "driver_oom",
     "pinned_host_oom",
@@ -33,7 +33,7 @@ class Holders(BaseModel):
 
 
 class Failure(BaseModel):
-    kind: Kind
+    kind: FailureKind
     phase: Phase = "unknown"
     rank: int | None = None
     requested_bytes: int | None = None

@@ -1,1 +1,1 @@
-"""Search algorithms. They see launches only through an `evaluate` callable, and do no I/O."""
+"""Searches: for a boundary, and bisects over parameters, commits and releases."""

@@ -1,52 +1,154 @@
-"""Finds the edges along an axis: one, or the two of a window."""
+"""Finds where a case stops fitting."""
 
-from harness.search.edge import Edge, Inconclusive, narrow
-from harness.search.reading import Aim, Evaluate, Reading, blind
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from harness.errors import BadInput
+from harness.matrix import Case
+from harness.matrix.axis import Axis, read_axis
+from harness.matrix.location import Location
+from harness.report import wording
+from harness.results.model import Boundary, BoundarySearch, CaseResult
+from harness.run.runner import Runner
+from harness.search.algorithms.boundary import find_edges
+from harness.search.algorithms.edge import Inconclusive
+from harness.search.algorithms.reading import Reading
+from harness.search.launcher import Launcher
+from harness.search.signals import Signals, aim_for
+
+_REASONS = {
+    "both_pass": "Both ends pass: {}. Widen the range.",
+    "both_fail": "Both ends fail in the same way: {}.",
+    "no_window": "Nothing passes, since one failure gives way to the other: {}.",
+    "third_cause": "Both ends fail, and a failure between them is like neither: {}.",
+    "broken": "A failure that is not about memory hides the edge: {}.",
+    "contradiction": "A pass lies beyond a failure, so there is no single edge: {}.",
+    "flaky": "The same value both passes and fails: {}.",
+}
 
 
-def find_edges(
-    evaluate: Evaluate, count: int, aim: Aim = blind, repeat: int = 1, width: int = 1
-) -> list[Edge]:
-    """The edges among points 0 to `count - 1`, lowest first. Raises `Inconclusive`."""
-    ends = [0, count - 1]
-    readings = dict(zip(ends, evaluate(ends), strict=True))
-    if broken := [end for end in ends if readings[end].verdict == "broken"]:
-        raise Inconclusive("broken", *broken)
-    passing = [end for end in ends if readings[end].verdict == "pass"]
-    failing = [end for end in ends if readings[end].verdict == "fail"]
-    if not failing:
-        raise Inconclusive("both_pass", *ends)
-    if not passing:
-        inside, failing = _find_window(evaluate, readings, *ends)
-        passing = [inside]
+@dataclass(frozen=True)
+class Question:
+    """A checked search, which has not cost a launch yet."""
 
-    edges = [narrow(evaluate, readings, passing[0], end, aim, width) for end in failing]
-    sides = sorted({index for edge in edges for index in (edge.last_pass, edge.first_fail)})
-    if again := sides * (repeat - 1):
-        for index, reading in zip(again, evaluate(again), strict=True):
-            if reading.verdict != readings[index].verdict:
-                raise Inconclusive("broken" if reading.verdict == "broken" else "flaky", index)
-    return edges
+    case: Case
+    axis: Axis
+    repeat: int = 1
+
+    @classmethod
+    def of(
+        cls, case: Case, param: str, low: Any, high: Any, step: Any = None, repeat: int = 1
+    ) -> "Question":
+        if repeat < 1:
+            raise BadInput(f"repeat is {repeat}, and the least is 1")
+        axis = read_axis(case, param, low, high, step, Location("boundary"))
+        return cls(case.apart_from([axis.param]), axis, repeat)
+
+    @property
+    def ends(self) -> list[Case]:
+        values = map(self.axis.value, (0, self.axis.count - 1))
+        return [self.case.with_params({self.axis.param: value}) for value in values]
+
+    @property
+    def subject(self) -> str:
+        axis = self.axis
+        ends = f"{axis.value(0)}..{axis.value(axis.count - 1)}"
+        return f"{axis.param}={ends}:{axis.count}x{self.repeat}"
 
 
-def _find_window(
-    evaluate: Evaluate, readings: dict[int, Reading], low: int, high: int
-) -> tuple[int, list[int]]:
-    """A pass, and the nearest failure on each side. A failure's cause says which side it is on."""
-    if readings[low].cause == readings[high].cause:
-        raise Inconclusive("both_fail", low, high)
-    while high - low > 1:
-        middle = (low + high) // 2
-        [reading] = evaluate([middle])
-        readings[middle] = reading
-        if reading.verdict == "pass":
-            return middle, [low, high]
-        if reading.verdict == "broken":
-            raise Inconclusive("broken", middle)
-        if reading.cause == readings[low].cause:
-            low = middle
-        elif reading.cause == readings[high].cause:
-            high = middle
-        else:
-            raise Inconclusive("third_cause", middle)
-    raise Inconclusive("no_window", low, high)
+def find_boundary(
+    runner: Runner,
+    case: Case,
+    param: str,
+    low: Any,
+    high: Any,
+    step: Any = None,
+    repeat: int = 1,
+    jobs: int | None = None,
+) -> BoundarySearch:
+    """Values may be text. Raises `BadInput` or `MachineFault`, but not for want of an edge."""
+    return answer(runner, [Question.of(case, param, low, high, step, repeat)], jobs)[0]
+
+
+def declared_boundaries(runner: Runner, case: Case) -> list[BoundarySearch]:
+    return answer(runner, declared([case]))
+
+
+def declared(cases: Iterable[Case]) -> list[Question]:
+    return distinct(
+        Question.of(case, rule.param, rule.low, rule.high, rule.step, rule.repeat)
+        for case in cases
+        for rule in case.boundaries
+    )
+
+
+def distinct(questions: Iterable[Question]) -> list[Question]:
+    """Cases that differ only in the searched parameter ask the same question."""
+    first: dict[tuple[str, str], Question] = {}
+    for question in questions:
+        first.setdefault((question.case.id, question.subject), question)
+    return list(first.values())
+
+
+def answer(
+    runner: Runner, questions: Sequence[Question], jobs: int | None = None
+) -> list[BoundarySearch]:
+    """Searches run side by side, and share the `jobs` launches that may run at once."""
+    at_once = max(min(len(questions), jobs or runner.seats), 1)
+    share = jobs and jobs // at_once
+    return runner.together(
+        [partial(_search, runner, q, share, at_once) for q in questions], at_once
+    )
+
+
+def _search(runner: Runner, question: Question, jobs: int | None, peers: int) -> BoundarySearch:
+    case, axis = question.case, question.axis
+    search = BoundarySearch(
+        case=case.id,
+        group=runner.group,
+        emulated=runner.pool.machines[0].emulated,
+        param=axis.param,
+        low=axis.value(0),
+        high=axis.value(axis.count - 1),
+        values=axis.count,
+        repeat=question.repeat,
+    )
+    launcher, signals = Launcher(runner, case, search, jobs), Signals()
+    results: dict[int, list[CaseResult]] = {}
+
+    def evaluate(indices: Sequence[int]) -> list[Reading]:
+        runs = launcher.run([{axis.param: axis.value(index)} for index in indices], again=True)
+        for index, (_, result) in zip(indices, runs, strict=True):
+            results.setdefault(index, []).append(result)
+        return signals.read(runs)
+
+    def told(index: int) -> str:
+        outcomes = dict.fromkeys(map(wording.outcome, results[index]))
+        return f"{wording.setting(axis.param, axis.value(index))} gives {', then '.join(outcomes)}"
+
+    width = launcher.width(question.ends[-1])
+    width = width if jobs else max(width // peers, 1)
+    aim = aim_for(case, axis, launcher.capacity)
+    with launcher.recording(question.subject):
+        try:
+            edges = find_edges(evaluate, axis.count, aim, question.repeat, width)
+        except Inconclusive as doubt:
+            search.inconclusive = _REASONS[doubt.reason].format("; ".join(map(told, doubt.points)))
+            return search
+        for edge in edges:
+            passed, failed = results[edge.last_pass][0], results[edge.first_fail][0]
+            boundary = Boundary(
+                case=case.id,
+                param=axis.param,
+                last_pass=axis.value(edge.last_pass),
+                first_fail=axis.value(edge.first_fail),
+                headroom_bytes=passed.metrics.min_headroom_bytes,
+                kv_tokens=passed.metrics.kv_tokens,
+                failure=failed.failure,
+                emulated=search.emulated,
+                marginal=passed.marginal or failed.marginal,
+            )
+            search.boundaries.append(boundary)
+    return search

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Protocol
 
 from harness.errors import BadInput
+from harness.injected.probe.protocol import STACKS_VARIABLE
 from harness.matrix import Case, Workload
 from harness.models import resolve_model
-from harness.probe.protocol import STACKS_VARIABLE
 from harness.units import GiB
 from harness.workloads import command, reference, vllm
 from harness.workloads.checkout import Checkout
@@ -20,7 +20,7 @@ from harness.workloads.launch import Launch, Process, Value
 _HOST_MEMORY = {"command": GiB, "reference": GiB, "vllm": 4 * GiB}
 
 
-class Host(Protocol):
+class LaunchHost(Protocol):
     """The machine that a launch is for."""
 
     def python(self, requires: tuple[str, ...], base: Path) -> str: ...
@@ -46,7 +46,7 @@ class Planner:
             repr((*what, self.stacks) if self.stacks else what).encode()
         ).hexdigest()[:16]
 
-    def launch(self, case: Case, host: Host) -> Launch:
+    def launch(self, case: Case, host: LaunchHost) -> Launch:
         workload = self._resolve(case, "")
         named = self._named_python(case, workload)
         python = named or host.python(tuple(workload.requires), case.base)

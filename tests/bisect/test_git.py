@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness.bisecting.history import Unusable
-from harness.bisecting.repository import Repository
-from harness.bisecting.worktree import Patch, Worktree
 from harness.errors import BadInput
+from harness.search.revisions.history import Unusable
+from harness.search.revisions.repository import Repository
+from harness.search.revisions.worktree import Patch, Worktree
 from tests.bisect.repos import Repo
 from tests.support import write
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness.bisecting.releases import Releases, version_parameter
 from harness.cli.searches import load_for_search
 from harness.errors import BadInput
-from harness.workloads.releases import installer_options
+from harness.packages.index import installer_options
+from harness.search.releases import Releases, version_parameter
 from tests.bisect.repos import PRETEND, revisions
 from tests.support import harness_json, write
 from tests.workloads.index import wheel

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.search.levels import OOM, Sample
-from harness.search.steps import find_steps
+from harness.search.algorithms.levels import OOM, Sample
+from harness.search.algorithms.steps import find_steps
 
 THRESHOLD = 32
 seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)

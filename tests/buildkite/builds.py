@@ -6,8 +6,8 @@ from importlib.resources import files
 
 import jsonschema
 
-from harness.results.baseline import Baseline
-from harness.results.comparison import compare
+from harness.compare.baseline import Baseline
+from harness.compare.comparison import compare
 from harness.results.folder import RunFolder
 from harness.results.model import CaseResult, Environment, Finding, Metrics, RankResult
 from harness.units import GiB

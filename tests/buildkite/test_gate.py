@@ -3,14 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from harness.buildkite.artifacts import pack
-from harness.buildkite.baselines import Reference, earlier_commits, find_baselines, keep
-from harness.buildkite.gate import close
-from harness.buildkite.stage import Stage
-from harness.buildkite.verdict import Suspect, decide, suspect
+from harness.ci.artifacts import pack
+from harness.ci.buildkite.baselines import Reference, earlier_commits, find_baselines, keep
+from harness.ci.buildkite.gate import close
+from harness.ci.buildkite.markup import ANNOTATION_BYTES, annotation
+from harness.ci.stage import Stage
+from harness.ci.verdict import Suspect, decide, suspect
+from harness.compare.baseline import Baseline
 from harness.errors import ExitCode, MachineFault
-from harness.report.buildkite import ANNOTATION_BYTES, annotation
-from harness.results.baseline import Baseline
 from harness.units import GiB
 from tests.buildkite.builds import commit, git, result, saved
 from tests.support import write

@@ -9,11 +9,11 @@ import jsonschema
 import pytest
 import yaml
 
-from harness.buildkite import agent
-from harness.buildkite.stage import Stage
-from harness.buildkite.steps import stage_steps
+from harness.ci.buildkite import agent
+from harness.ci.buildkite.markup import pipeline
+from harness.ci.buildkite.steps import stage_steps
+from harness.ci.stage import Stage
 from harness.errors import BadInput
-from harness.report.buildkite import pipeline
 from tests.buildkite.builds import check_schema
 from tests.support import ROOT, environ, write
 

@@ -2,12 +2,12 @@ from pathlib import Path
 
 import pytest
 
+from harness.compare.expectations import exit_code
 from harness.errors import BadInput, ExitCode
 from harness.matrix import load_matrix
 from harness.results.folder import RunFolder
-from harness.results.shards import merge
-from harness.results.verdict import exit_code
-from harness.sharding import Shard, share, taking, tasks_of, unsharded_notice
+from harness.run.merge import merge
+from harness.run.sharding import Shard, share, taking, tasks_of, unsharded_notice
 from harness.units import GiB
 from tests.buildkite.builds import result, saved
 from tests.support import harness_json, write

@@ -12,7 +12,7 @@ from harness.emulator import EmulatedBox, parse_box
 from harness.errors import MachineFault
 from harness.gpus.profiles import load_profile
 from harness.results.folder import RunFolder
-from harness.session import Options, open_session
+from harness.run.session import Options, open_session
 from harness.units import GiB, KiB, MiB
 from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner

@@ -14,7 +14,7 @@ from harness.emulator import parse_box
 from harness.gpus.choice import GpuChoice
 from harness.matrix import load_matrix
 from harness.results.folder import RunFolder
-from harness.runner import Runner
+from harness.run.runner import Runner
 from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner
 from tests.support import environ, write
@@ -51,11 +51,11 @@ def test_a_tree_that_will_not_die_fails_its_gpu_and_does_not_hang_the_run(
     run, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(job, "_DEATH_SECONDS", 0.5)
-    # A stopped keeper looks just like one that waits for a process in the driver.
+    # A stopped subreaper looks just like one that waits for a process in the driver.
     try:
-        cases = run("echo $PPID > keeper; sleep 0.2; kill -STOP $PPID", [1, 2], timeout="1s")
+        cases = run("echo $PPID > subreaper; sleep 0.2; kill -STOP $PPID", [1, 2], timeout="1s")
     finally:
-        os.kill(int((tmp_path / "keeper").read_text()), signal.SIGCONT)
+        os.kill(int((tmp_path / "subreaper").read_text()), signal.SIGCONT)
     assert [case.status for case in cases.values()] == ["skipped"] * 2
     assert all("cannot be killed, and keeps GPU 0" in case.notes[0] for case in cases.values())
 

@@ -8,13 +8,13 @@ import random
 
 import torch
 
-from harness.engine.config import ModelConfig
-from harness.engine.model import Model
-from harness.engine.parallel import Parallel, join_world, leave_world, split_world
-from harness.engine.runner import Runner
-from harness.engine.scheduler import Request
-from harness.engine.settings import Settings
-from harness.engine.weights import Loader
+from harness.injected.engine.config import ModelConfig
+from harness.injected.engine.model import Model
+from harness.injected.engine.parallel import Parallel, join_world, leave_world, split_world
+from harness.injected.engine.runner import ModelRunner
+from harness.injected.engine.scheduler import Request
+from harness.injected.engine.settings import EngineSettings
+from harness.injected.engine.weights import Loader
 from tests.engine.decoder import PlainDecoder
 
 CPU = torch.device("cpu")
@@ -22,7 +22,7 @@ SHARDED_FAMILIES = ["llama", "qwen3_moe", "granitemoe"]
 LAYOUTS = [(1, 4, False), (1, 4, True), (4, 1, False), (4, 1, True), (2, 2, False), (2, 2, True)]
 
 
-class RecordingRunner(Runner):
+class RecordingRunner(ModelRunner):
     """Keeps the logits of every token, under the block list that identifies its request."""
 
     def forward(self, chunks):
@@ -44,7 +44,7 @@ def start(plain, parallel=None, device=CPU, dtype=torch.float32, **overrides):
     """An engine so cramped that prompts are chunked, requests queue and blocks are reused."""
     config = ModelConfig.from_dict(plain.config)
     limits = {"max_num_seqs": 3, "max_num_batched_tokens": 24, "cuda_graph_sizes": ()}
-    settings = Settings(config, max_model_len=96, prompt_len=1, **limits | overrides)
+    settings = EngineSettings(config, max_model_len=96, prompt_len=1, **limits | overrides)
     model = Model(config, parallel or Parallel(), Loader(device, dtype, plain.checkpoint))
     runner = RecordingRunner(model, settings)
     runner.profile()

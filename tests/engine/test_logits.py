@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 
-from harness.engine import attention, feedforward, runner, sampler
+from harness.injected.engine import attention, feedforward, runner, sampler
 from tests.engine.decoder import FAMILIES, PlainDecoder
 from tests.engine.launching import run_ranks
 from tests.engine.serving import LAYOUTS, SHARDED_FAMILIES, requests_of, start, worst_error

@@ -7,12 +7,17 @@ import pytest
 import torch
 
 import harness
-from harness.engine.budget import Budget, KVCacheTooSmall, NotEnoughFreeMemory, count_blocks
-from harness.engine.config import ModelConfig
-from harness.engine.model import Model
-from harness.engine.parallel import Group, Parallel
-from harness.engine.settings import parse_settings
-from harness.engine.weights import Loader
+from harness.injected.engine.budget import (
+    KVCacheTooSmall,
+    MemoryBudget,
+    NotEnoughFreeMemory,
+    count_blocks,
+)
+from harness.injected.engine.config import ModelConfig
+from harness.injected.engine.model import Model
+from harness.injected.engine.parallel import Group, Parallel
+from harness.injected.engine.settings import parse_settings
+from harness.injected.engine.weights import Loader
 
 SHAPES = Path(harness.__file__).parent / "models" / "shapes"
 PUBLISHED_PARAMETERS = {
@@ -102,9 +107,9 @@ def test_an_unknown_architecture_is_refused(tmp_path):
 
 
 def test_the_whole_budget_must_be_free_at_start_up():
-    assert Budget.claim(0.5, free=500, total=1000).allowed_bytes == 500
+    assert MemoryBudget.claim(0.5, free=500, total=1000).allowed_bytes == 500
     with pytest.raises(NotEnoughFreeMemory) as caught:
-        Budget.claim(0.5, free=499, total=1000)
+        MemoryBudget.claim(0.5, free=499, total=1000)
     assert (caught.value.requested_bytes, caught.value.free_bytes) == (500, 499)
 
 

@@ -33,7 +33,7 @@ atexit.register(lambda: say("imported", sorted({"harness", "torch._dynamo"} & se
 @pytest.fixture
 def launch(tmp_path):
     box = EmulatedBox(parse_box("4xL4", Path()), tmp_path / "box")
-    (tmp_path / "vram_engine").symlink_to(PACKAGE / "engine")
+    (tmp_path / "vram_engine").symlink_to(PACKAGE / "injected" / "engine")
     (tmp_path / "vram_probe.py").write_text(LISTENER)
     variables = box.environment(sys.executable, os.environ)
     variables |= {"PYTHONPATH": str(tmp_path), REPORT_VARIABLE: str(tmp_path / "unknown")}

@@ -9,7 +9,7 @@ import sys
 import pytest
 from uv import find_uv_bin
 
-from harness.workloads.releases import installer_options
+from harness.packages.index import installer_options
 from tests.support import ROOT, environ
 
 pytestmark = pytest.mark.install

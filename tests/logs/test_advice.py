@@ -3,8 +3,8 @@ from typing import get_args
 
 import pytest
 
-from harness.results.advice import advise
-from harness.results.failure import Failure, Holders, Kind, Phase
+from harness.diagnosis.advice import advise
+from harness.results.failure import Failure, FailureKind, Holders, Phase
 from harness.units import GiB, MiB
 
 EVERYONE = Holders(**dict.fromkeys(Holders.model_fields, 3 * GiB))
@@ -16,7 +16,7 @@ def oom(**fields):
 
 
 def test_every_memory_failure_gets_one_to_three_sentences():
-    for kind, phase, holders in product(get_args(Kind), get_args(Phase), (None, EVERYONE)):
+    for kind, phase, holders in product(get_args(FailureKind), get_args(Phase), (None, EVERYONE)):
         advice = advise(oom(kind=kind, phase=phase, holders=holders))
         assert len(advice) in ((0,) if kind == "not_memory" else (1, 2, 3))
         if kind in ("pinned_host_oom", "host_oom", "shm_exhausted"):

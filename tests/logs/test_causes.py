@@ -4,7 +4,7 @@ from itertools import chain, zip_longest
 
 import pytest
 
-from harness.results.logs import explain_text
+from harness.diagnosis.logs import explain_text
 from tests.logs.samples import BARE, OOM, OOM_FIGURES, figures, prefixed, traceback
 
 CRASH = traceback("KeyError: 'lm_head'", "main")

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harness.diagnosis.logs import explain_file, explain_stream, explain_text
 from harness.errors import BadInput
-from harness.results.logs import explain_file, explain_stream, explain_text
 from harness.units import MiB
 from tests.logs.samples import BY_KIND, OOM, OOM_FIGURES, figures, prefixed, traceback
 

@@ -1,7 +1,7 @@
 import pytest
 
+from harness.diagnosis.logs import explain_text
 from harness.results.failure import Holders
-from harness.results.logs import explain_text
 from harness.units import GiB, MiB
 from tests.logs.samples import BARE, BY_KIND, OOM, OOM_FIGURES, figures, prefixed, traceback
 

@@ -60,5 +60,5 @@ def test_the_manual_names_every_key():
 
 
 def test_rules_and_budgets_speak_of_what_results_hold():
-    assert (spec.Status, spec.FailureKind) == (model.Status, failure.Kind)
+    assert (spec.Status, spec.FailureKind) == (model.Status, failure.FailureKind)
     assert set(spec.Budgets.model_fields) == set(model.Metrics.model_fields) - {"min_free_bytes"}

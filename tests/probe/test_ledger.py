@@ -11,7 +11,7 @@ from harness.emulator import EmulatedBox, parse_box
 from harness.gpus.choice import GpuChoice
 from harness.matrix import load_matrix
 from harness.results.folder import RunFolder
-from harness.runner import Runner
+from harness.run.runner import Runner
 from harness.units import GiB, MiB
 from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner

@@ -2,8 +2,8 @@
 
 from itertools import product
 
-from harness.results.baseline import Baseline
-from harness.results.comparison import compare
+from harness.compare.baseline import Baseline
+from harness.compare.comparison import compare
 from harness.results.culprits import Creep, Culprit, HiddenStep, Revision
 from harness.results.failure import Failure, Holders
 from harness.results.model import (

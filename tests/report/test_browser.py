@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from harness.report import html
-from harness.report.digest import printable
+from harness.report.summary import printable
 from tests.report import samples
 
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")

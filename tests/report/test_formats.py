@@ -3,11 +3,11 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from harness.compare.baseline import Baseline
+from harness.compare.comparison import compare
 from harness.report import html, junit, markdown
-from harness.report.digest import Digest, printable
 from harness.report.html import grid, memory
-from harness.results.baseline import Baseline
-from harness.results.comparison import compare
+from harness.report.summary import Summary, printable
 from harness.units import GiB, MiB
 from tests.report import samples
 from tests.report.samples import case, run
@@ -122,7 +122,7 @@ def test_junit_counts_each_outcome_and_keeps_text_as_text():
 
 def test_the_grid_crosses_the_axes_and_holds_every_case_once():
     cases = samples.crossed(dp=[1, 2, 4, 8], model=["a", "b"], tp=[1, 2])
-    (found,) = grid.grids(Digest(run(cases)).entries)
+    (found,) = grid.grids(Summary(run(cases)).entries)
     assert len(found.rows) * len(found.columns) == len(cases)
     for (row, column), (entry,) in found.cells.items():
         named = dict(zip(found.row_axes + found.column_axes, row + column, strict=True))

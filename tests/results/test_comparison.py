@@ -1,9 +1,8 @@
 import pytest
 
+from harness.compare.baseline import Baseline
+from harness.compare.comparison import compare
 from harness.errors import BadInput
-from harness.gate import confirm, updated_baseline
-from harness.results.baseline import Baseline
-from harness.results.comparison import compare
 from harness.results.model import (
     Boundary,
     BoundarySearch,
@@ -15,6 +14,7 @@ from harness.results.model import (
     Run,
     Tolerance,
 )
+from harness.run.reruns import confirm, updated_baseline
 from harness.units import GiB, MiB
 
 ENGINE = {

@@ -1,8 +1,8 @@
 import pytest
 
+from harness.measure.marginal import mark_marginal
 from harness.results.failure import Failure
 from harness.results.model import CaseResult, GraphRow, Metrics, RankResult
-from harness.results.trust import qualify
 from harness.units import GiB, MiB
 
 
@@ -50,6 +50,6 @@ def oom(phase, requested):
     ],
 )
 def test_a_verdict_within_the_error_of_the_edge_is_marginal(case, checked, marginal):
-    qualify(case, checked, 0.1 if checked else 0.5)
+    mark_marginal(case, checked, 0.1 if checked else 0.5)
     assert (case.marginal, case.profile_checked) == (marginal, checked)
     assert any("Marginal" in note for note in case.notes) == marginal

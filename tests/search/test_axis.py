@@ -2,8 +2,8 @@ import pytest
 
 from harness.errors import BadInput
 from harness.matrix import load_matrix
-from harness.searching.boundary import Question, declared
-from harness.searching.difference import Difference
+from harness.search.boundary import Question, declared
+from harness.search.difference import Difference
 from harness.units import GiB, MiB
 from tests.support import write
 

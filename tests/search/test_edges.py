@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.search import CURVES, Curve, launches, search
-from harness.search.aim import Extrapolation
-from harness.search.boundary import find_edges
-from harness.search.edge import Edge, Inconclusive
-from harness.search.reading import Reading, blind
+from harness.search.algorithms.aim import Extrapolation
+from harness.search.algorithms.boundary import find_edges
+from harness.search.algorithms.edge import Edge, Inconclusive
+from harness.search.algorithms.reading import Reading, blind
 
 seeded = settings(derandomize=True, max_examples=80, deadline=None, database=None)
 PASS, FAIL, BROKEN = Reading("pass"), Reading("fail", "device"), Reading("broken")

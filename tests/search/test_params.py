@@ -8,8 +8,8 @@ from harness.matrix import load_matrix
 from harness.results.failure import Failure
 from harness.results.folder import RunFolder
 from harness.results.model import CaseResult, Metrics, PhaseRow, RankResult
-from harness.runner import Runner
-from harness.searching import bisect_params
+from harness.run.runner import Runner
+from harness.search.params import bisect_params
 from harness.units import GiB, MiB
 from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner

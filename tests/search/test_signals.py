@@ -7,9 +7,9 @@ import pytest
 from harness.matrix import load_matrix
 from harness.results.failure import Failure
 from harness.results.model import CaseResult, GraphRow, Metrics, PhaseRow, RankResult
-from harness.search.boundary import find_edges
-from harness.searching.boundary import Question
-from harness.searching.signals import Signals, aim_for
+from harness.search.algorithms.boundary import find_edges
+from harness.search.boundary import Question
+from harness.search.signals import Signals, aim_for
 from harness.units import MiB
 from tests.support import write
 

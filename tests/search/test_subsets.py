@@ -5,7 +5,7 @@ from itertools import combinations
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness.search.subsets import explain
+from harness.search.algorithms.subsets import explain
 
 KEYS = "abcdef"
 SUBSETS = [frozenset(keys) for size in range(7) for keys in combinations(KEYS, size)]

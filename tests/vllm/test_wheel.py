@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from harness.matrix import load_matrix
+from harness.packages.environments import interpreter_for
 from harness.units import GiB, MiB
-from harness.workloads.environments import interpreter_for
 from tests.support import ROOT, by_param, harness_json, log_of, write
 
 pytestmark = pytest.mark.vllm

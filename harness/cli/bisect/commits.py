@@ -10,7 +10,7 @@ from harness.cli.bisect import flags
 
 
 def command(
-    matrix: o.MatrixFile,
+    matrix: o.MatrixPath,
     good: Annotated[str, typer.Option(metavar="REV", help="The commit that is better.")],
     bad: Annotated[str, typer.Option(metavar="REV", help="The one that is worse.")],
     repo: Annotated[Path, typer.Option(metavar="DIR", help="The git repository.")] = Path(),
@@ -25,7 +25,7 @@ def command(
     fit: flags.Fit = None,
     jobs: o.Jobs = None,
     keyword: o.Keyword = None,
-    settings: o.Settings = None,
+    settings: o.SetOptions = None,
     out: o.Out = None,
     python: o.Python = None,
     emulate: o.Emulate = None,
@@ -33,20 +33,20 @@ def command(
     ray_address: o.RayAddress = None,
     dirty_wait: o.DirtyWait = 30,
     resume: o.Resume = False,
-    as_json: o.Json = False,
+    as_json: o.AsJson = False,
 ) -> None:
     """Find the commits that made memory worse, and the lines that grew."""
     from contextlib import closing
 
-    from harness.bisecting.build import Build
-    from harness.bisecting.commits import Commits
-    from harness.bisecting.repository import Repository
-    from harness.bisecting.worktree import Patch
     from harness.cli.bisect.revisions import bisect_and_show, one_case, read_fit
     from harness.cluster.scratch import Scratch
     from harness.matrix import load_matrix
-    from harness.searching.difference import check_metric
-    from harness.session import Options
+    from harness.run.session import Options
+    from harness.search.commits import Commits
+    from harness.search.difference import check_metric
+    from harness.search.revisions.build import Build
+    from harness.search.revisions.repository import Repository
+    from harness.search.revisions.worktree import Patch
 
     check_metric(metric)
     loaded = load_matrix(matrix, settings or ())

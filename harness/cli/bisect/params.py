@@ -8,7 +8,7 @@ from harness.cli import options as o
 
 
 def command(
-    matrix: o.MatrixFile,
+    matrix: o.MatrixPath,
     good: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="The setting that works. Repeats.")
     ] = None,
@@ -23,7 +23,7 @@ def command(
     ] = "0",
     jobs: o.Jobs = None,
     keyword: o.Keyword = None,
-    settings: o.Settings = None,
+    settings: o.SetOptions = None,
     out: o.Out = None,
     python: o.Python = None,
     emulate: o.Emulate = None,
@@ -31,15 +31,15 @@ def command(
     ray_address: o.RayAddress = None,
     dirty_wait: o.DirtyWait = 30,
     resume: o.Resume = False,
-    as_json: o.Json = False,
+    as_json: o.AsJson = False,
 ) -> None:
     """Find which settings turn good into bad, and each smallest way back."""
     from harness.cli.searches import load_for_search, run_search, show
     from harness.errors import BadInput
     from harness.matrix.location import sample
-    from harness.searching.difference import Difference, check_metric
-    from harness.searching.params import bisect_params, read_margin
-    from harness.session import Options
+    from harness.run.session import Options
+    from harness.search.difference import Difference, check_metric
+    from harness.search.params import bisect_params, read_margin
 
     check_metric(metric)
     room = read_margin(margin)

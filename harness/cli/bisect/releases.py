@@ -9,7 +9,7 @@ from harness.cli.bisect import flags
 
 
 def command(
-    matrix: o.MatrixFile,
+    matrix: o.MatrixPath,
     package: Annotated[str, typer.Option(metavar="NAME", help="Its name on the package index.")],
     good: Annotated[str, typer.Option(metavar="VERSION", help="One end.")],
     bad: Annotated[str, typer.Option(metavar="VERSION", help="The other, older or newer.")],
@@ -17,21 +17,21 @@ def command(
     fit: flags.Fit = None,
     jobs: o.Jobs = None,
     keyword: o.Keyword = None,
-    settings: o.Settings = None,
+    settings: o.SetOptions = None,
     out: o.Out = None,
     emulate: o.Emulate = None,
     real: o.Real = False,
     ray_address: o.RayAddress = None,
     dirty_wait: o.DirtyWait = 30,
     resume: o.Resume = False,
-    as_json: o.Json = False,
+    as_json: o.AsJson = False,
 ) -> None:
     """Find the releases of a package that made memory worse, or better."""
-    from harness.bisecting.releases import Releases, version_parameter
     from harness.cli.bisect.revisions import bisect_and_show, one_case, read_fit
     from harness.cli.searches import load_for_search
-    from harness.searching.difference import check_metric
-    from harness.session import Options
+    from harness.run.session import Options
+    from harness.search.difference import check_metric
+    from harness.search.releases import Releases, version_parameter
 
     check_metric(metric)
     parameter = version_parameter(matrix, package)

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from harness.bisecting.history import History
-from harness.bisecting.inquiry import bisect
 from harness.cli.searches import run_search, show
 from harness.errors import BadInput, ExitCode
 from harness.matrix import Case, Matrix
 from harness.matrix.location import sample
 from harness.results.model import RevisionBisect
-from harness.runner import Runner
-from harness.session import Options
+from harness.run.runner import Runner
+from harness.run.session import Options
+from harness.search.revisions.bisection import bisect
+from harness.search.revisions.history import History
 
 
 def one_case(matrix: Matrix, keyword: str | None, apart_from: Sequence[str] = ()) -> Case:

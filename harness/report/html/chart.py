@@ -4,7 +4,7 @@ import html
 from dataclasses import dataclass, field
 from typing import Any
 
-from harness.report.digest import printable
+from harness.report.summary import printable
 from harness.units import GiB, MiB
 
 Json = dict[str, Any]

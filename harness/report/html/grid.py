@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from harness.report import wording
-from harness.report.digest import Entry
+from harness.report.summary import Entry
 from harness.results.model import CaseResult
 
 Key = tuple[str, ...]
@@ -21,7 +21,7 @@ _SHADES = (0.02, 0.05, 0.15)
 
 
 @dataclass(frozen=True)
-class Grid:
+class CaseGrid:
     """With no `rows`, the cases are shown as a list of tiles."""
 
     title: str | None
@@ -33,7 +33,7 @@ class Grid:
     cells: dict[tuple[Key, Key], list[Entry]] | None = None
 
 
-def grids(entries: list[Entry]) -> list[Grid]:
+def grids(entries: list[Entry]) -> list[CaseGrid]:
     groups: dict[str | None, list[Entry]] = defaultdict(list)
     for entry in entries:
         groups[entry.case.group].append(entry)
@@ -49,14 +49,14 @@ def shade(case: CaseResult) -> str:
     return f"room{sum(headroom >= step * capacity for step in _SHADES)}"
 
 
-def _grid(title: str | None, entries: list[Entry]) -> Grid:
+def _grid(title: str | None, entries: list[Entry]) -> CaseGrid:
     names = dict.fromkeys(name for entry in entries for name in entry.case.params)
     if len(entries) < 2:
-        return Grid(title, entries)
+        return CaseGrid(title, entries)
     values = {name: [_value(entry.case, name) for entry in entries] for name in names}
     axes = tuple(name for name in names if len(set(values[name])) > 1)
     if not 2 <= len(axes) <= _AXES:
-        return Grid(title, entries)
+        return CaseGrid(title, entries)
 
     def keys(chosen: Key) -> list[Key]:
         return list(zip(*(values[name] for name in chosen), strict=True))
@@ -79,8 +79,8 @@ def _grid(title: str | None, entries: list[Entry]) -> Grid:
         cells[row, column].append(entry)
     rows, columns = (list(dict.fromkeys(keys(side))) for side in (down, across))
     if len(entries) < _DENSITY * len(rows) * len(columns):
-        return Grid(title, entries)
-    return Grid(title, entries, down, across, rows, columns, dict(cells))
+        return CaseGrid(title, entries)
+    return CaseGrid(title, entries, down, across, rows, columns, dict(cells))
 
 
 def _value(case: CaseResult, name: str) -> str:

@@ -8,19 +8,19 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined, Undefined
 from markupsafe import Markup
 
-from harness.report import bisect, digest, wording
+from harness.compare.baseline import Baseline
+from harness.compare.expectations import format_metric
+from harness.report import bisect, summary, wording
 from harness.report.html import grid, searches
 from harness.report.html.panel import panels
-from harness.results.baseline import Baseline
 from harness.results.model import Run
-from harness.results.verdict import format_metric
 from harness.units import format_size
 
 
 def render(run: Run, baseline: Baseline | None = None) -> str:
     """`baseline` is what `run.comparison` was made against. It is drawn beside each case."""
-    summary = digest.Digest(run)
-    cases = panels(summary, baseline)
+    overview = summary.Summary(run)
+    cases = panels(overview, baseline)
     trails = [(search, searches.chart(search)) for search in run.searches]
     scripts = [_asset("script.js")]
     if any(panel.charts for panel in cases) or any(chart for _, chart in trails):
@@ -28,10 +28,10 @@ def render(run: Run, baseline: Baseline | None = None) -> str:
     template = _environment().get_template("page.html")
     return template.render(
         run=run,
-        summary=summary,
+        summary=overview,
         panels=cases,
-        grids=grid.grids(summary.entries),
-        columns=digest.measured(run.cases),
+        grids=grid.grids(overview.entries),
+        columns=summary.measured(run.cases),
         trails=trails,
         style=Markup(_asset("style.css")),
         scripts=[Markup(script) for script in scripts],
@@ -50,7 +50,11 @@ def _environment() -> Environment:
     )
     environment.filters.update(size=format_size, json=_json)
     environment.globals.update(
-        digest=digest,
+        LABELS=summary.LABELS,
+        figure=summary.figure,
+        question=summary.question,
+        answer=summary.answer,
+        failure_facts=summary.failure_facts,
         wording=wording,
         searches=searches,
         shade=grid.shade,
@@ -63,7 +67,7 @@ def _environment() -> Environment:
 def _visible(value: object) -> object:
     if isinstance(value, Markup | Undefined):
         return value
-    return "" if value is None else digest.printable(value)
+    return "" if value is None else summary.printable(value)
 
 
 def _json(value: object) -> Markup:

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from harness.report.digest import LABELS, Digest, Entry, figure
+from harness.compare.baseline import Baseline, CaseFigures, RankFigures
+from harness.compare.expectations import format_metric
 from harness.report.html import memory
 from harness.report.html.chart import Chart
-from harness.results.baseline import Baseline, CaseFigures, RankFigures
+from harness.report.summary import LABELS, Entry, Summary, figure
 from harness.results.model import LOWER_IS_WORSE, CaseResult, Metrics
-from harness.results.verdict import format_metric
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Panel:
     charts: list[Chart]
 
 
-def panels(digest: Digest, baseline: Baseline | None) -> list[Panel]:
-    earlier = _earlier(digest, baseline) if baseline else {}
+def panels(summary: Summary, baseline: Baseline | None) -> list[Panel]:
+    earlier = _earlier(summary, baseline) if baseline else {}
     found = []
-    for entry in digest.entries:
+    for entry in summary.entries:
         case = entry.case
         figures, whole = earlier.get(entry.number, (None, None))
         charts = []
@@ -48,7 +48,7 @@ def panels(digest: Digest, baseline: Baseline | None) -> list[Panel]:
 
 
 def _earlier(
-    digest: Digest, baseline: Baseline
+    summary: Summary, baseline: Baseline
 ) -> dict[int, tuple[CaseFigures, CaseResult | None]]:
     """By the case's number. Figures that could not be compared are not drawn."""
     old = baseline.run
@@ -56,10 +56,10 @@ def _earlier(
     groups = {case.group for case in baseline.cases}
     known = {(case.group, case.id): case for case in baseline.cases}
     found = {}
-    for entry in digest.entries:
+    for entry in summary.entries:
         if entry.compared and entry.compared.verdict != "unknown":
             # The comparison has paired this case, so a lone matrix may have been renamed.
-            group = min(groups) if len(groups) == 1 else entry.case.group or digest.run.name
+            group = min(groups) if len(groups) == 1 else entry.case.group or summary.run.name
             key = group, entry.case.id
             found[entry.number] = known[key], whole.get(key)
     return found

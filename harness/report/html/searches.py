@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from harness.compare.expectations import format_metric
 from harness.report import bisect, wording
-from harness.report.digest import LABELS, growth_facts
 from harness.report.html.chart import FAILED, Chart, Json, axis, label, rule, scaled, unit_for
+from harness.report.summary import LABELS, growth_facts
 from harness.results.changes import Growth
 from harness.results.culprits import Culprit, Revision, Shift
 from harness.results.model import AnySearch, BoundarySearch, Probe, RevisionBisect
-from harness.results.verdict import format_metric
 from harness.units import format_size
 
 _PASSED = {"size": 8, "color": "--weights"}
@@ -20,7 +20,7 @@ _OUTCOMES = {"pass": ("passes", _PASSED), "oom": ("OOM", FAILED)}
 
 
 @dataclass(frozen=True)
-class Step:
+class StepCard:
     """A change in a bisect's metric, and the revisions that may have made it."""
 
     kind: str
@@ -47,18 +47,18 @@ def reading(search: AnySearch, probe: Probe) -> int | None:
     return getattr(probe.metrics, followed(search)) if probe.status == "pass" else None
 
 
-def steps(search: RevisionBisect) -> Iterator[Step]:
+def steps(search: RevisionBisect) -> Iterator[StepCard]:
     known = {each.revision: each for each in search.revisions}
     for culprit in search.culprits:
         largest = ", the largest step" * (culprit.largest and len(search.culprits) > 1)
-        yield Step(f"Culprit{largest}", [culprit], culprit, list(_facts(search, culprit)))
+        yield StepCard(f"Culprit{largest}", [culprit], culprit, list(_facts(search, culprit)))
     for step in search.reversals:
-        yield Step("The other way", [step], step, [])
+        yield StepCard("The other way", [step], step, [])
     for creep in search.creep:
         ends = [known.get(end, Revision(revision=end)) for end in (creep.previous, creep.last)]
-        yield Step(f"Creep over {creep.count} {search.kind}, between", ends, creep, [])
+        yield StepCard(f"Creep over {creep.count} {search.kind}, between", ends, creep, [])
     for hidden in search.hidden:
-        yield Step(f"One of these {len(hidden.candidates)}", hidden.candidates, hidden, [])
+        yield StepCard(f"One of these {len(hidden.candidates)}", hidden.candidates, hidden, [])
 
 
 def _facts(search: RevisionBisect, culprit: Culprit) -> Iterator[tuple[str, str]]:

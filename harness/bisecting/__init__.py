@@ -1,1 +1,0 @@
-"""Binds `harness.search.steps` to a history of commits or releases."""

@@ -1,0 +1,1 @@
+"""CI stages. What services share is here, and each service has a folder."""

@@ -1,0 +1,158 @@
+"""Fits a launch to a node: its folder, ports, GPUs, the probe and the emulated driver."""
+
+import functools
+import os
+import shutil
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+import pynvml
+
+from harness import injected
+from harness.cache import cache_dir
+from harness.cluster.ports import Ports
+from harness.cluster.tree import ProcessTree
+from harness.emulator import EmulatedBox
+from harness.errors import BadInput
+from harness.gpus.inventory import Gpu
+from harness.injected.probe import protocol
+from harness.workloads.launch import Attachment, Cached, Launch, Port, Process, Value
+
+# A case runs on one machine, so nothing in it has reason to look for a route or to call home.
+_DEFAULTS = {
+    "GLOO_SOCKET_IFNAME": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "VLLM_HOST_IP": "127.0.0.1",
+    "SGLANG_HOST_IP": "127.0.0.1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    # A killed process loses what it had buffered.
+    "PYTHONUNBUFFERED": "1",
+    "PYTHONFAULTHANDLER": "1",
+}
+
+
+def workload_environ() -> dict[str, str]:
+    """This process's variables less Ray's, since a workload may start a Ray of its own."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("RAY_")}
+
+
+def link_site(folder: Path) -> Path:
+    """A PYTHONPATH entry with only our in-workload code, under names that shadow nothing."""
+    package = Path(injected.__file__).parent
+    folder.mkdir()
+    for name, target in {
+        "sitecustomize.py": package / "probe" / "sitecustomize.py",
+        "vram_probe": package / "probe",
+        "vram_engine": package / "engine",
+        "vram_scripts": package / "scripts",
+        "vram_pynvml.py": Path(pynvml.__file__),
+    }.items():
+        (folder / name).symlink_to(target)
+    return folder
+
+
+class StagedLaunch:
+    UNKNOWN_CALLS = "unknown-calls"
+
+    def __init__(
+        self,
+        launch: Launch,
+        folder: Path,
+        site: Path,
+        environ: dict[str, str],
+        gpus: Sequence[Gpu],
+        box: EmulatedBox | None,
+        ports: Ports,
+    ) -> None:
+        self._launch = launch
+        self._folder = folder
+        self._site = site
+        self._gpus = gpus
+        self._ports = ports
+        for name in ("logs", "events", "hold"):
+            (folder / name).mkdir(parents=True)
+        for name, content in launch.attachments.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+        self._env = _DEFAULTS | environ | {k: self._fill(v) for k, v in launch.env.items()}
+        self._env["PATH"] = _search_path(launch, environ)
+        if box:
+            self._env |= box.environment(_interpreter(launch, environ), self._env)
+            self._env["VRAM_EMULATOR_REPORT"] = str(folder / self.UNKNOWN_CALLS)
+
+    def start(self, process: Process, lease: Sequence[int]) -> ProcessTree:
+        env = self._env | {name: self._fill(value) for name, value in process.env.items()}
+        env |= {
+            "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
+            "CUDA_VISIBLE_DEVICES": ",".join(gpu.selector for gpu in self._gpus),
+            "PYTHONPATH": os.pathsep.join(filter(None, [str(self._site), env.get("PYTHONPATH")])),
+            protocol.EVENTS_VARIABLE: str(self._folder / "events"),
+            protocol.NAME_VARIABLE: process.name,
+            protocol.HOLD_VARIABLE: str(self._folder / "hold"),
+        }
+        if not process.probed:
+            del env[protocol.EVENTS_VARIABLE], env[protocol.HOLD_VARIABLE]
+        return ProcessTree(
+            process.name,
+            [self._fill(word) for word in process.argv],
+            env,
+            self._launch.cwd or self._folder,
+            self._folder / "logs" / f"{process.name}.log",
+            lease,
+            self._launch.echo,
+        )
+
+    def _fill(self, value: Value) -> str:
+        if isinstance(value, Attachment):
+            return str(self._folder / value.path)
+        if isinstance(value, Cached):
+            return str(cache_dir(value.name))
+        if isinstance(value, Port):
+            return str(self._ports.named(value.name))
+        return value
+
+
+def check_launch(launch: Launch, environ: dict[str, str], box: EmulatedBox | None) -> None:
+    if launch.cwd and not launch.cwd.is_dir():
+        raise BadInput(f"the workload's cwd, {launch.cwd}, is not a folder")
+    python = _interpreter(launch, environ)
+    search = str(launch.env.get("PYTHONPATH") or environ.get("PYTHONPATH", ""))
+    if launch.needs and not _can_import(python, launch.needs, search, launch.cwd):
+        raise BadInput(
+            f"{python} has no {launch.needs}. Add `requires: [{launch.needs}==VERSION]` to the "
+            "workload, or pass --python."
+        )
+    if box:
+        box.environment(python, environ)
+
+
+@functools.cache
+def _can_import(python: str, package: str, search: str, cwd: Path | None) -> bool:
+    program = "import importlib.util, sys; sys.exit(not importlib.util.find_spec(sys.argv[1]))"
+    env = os.environ | {"PYTHONPATH": search}
+    return not subprocess.run([python, "-c", program, package], env=env, cwd=cwd or "/").returncode
+
+
+def _search_path(launch: Launch, environ: dict[str, str]) -> str:
+    inherited = str(launch.env.get("PATH") or environ.get("PATH", os.defpath))
+    folders = [inherited, os.path.dirname(launch.python)]
+    return os.pathsep.join(folders[::-1] if launch.activate else folders)
+
+
+def _interpreter(launch: Launch, environ: dict[str, str]) -> str:
+    """The Python that will load torch: the emulator is built against its CUDA headers."""
+    word = str(launch.processes[-1].argv[0])
+    path = os.path.join(launch.cwd or "", word) if os.sep in word else word
+    program = shutil.which(path, path=_search_path(launch, environ))
+    if program is None:
+        hint = f" For a script, put python first: python {word}" if word.endswith(".py") else ""
+        raise BadInput(f"cannot run {word!r}: there is no such executable.{hint}")
+    with open(program, "rb") as file:
+        head = file.readline(512)
+    for candidate in (program, os.fsdecode(head[2:]).strip() if head[:2] == b"#!" else ""):
+        if os.path.basename(candidate).startswith("python") and os.path.isfile(candidate):
+            return candidate
+    return launch.python

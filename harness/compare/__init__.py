@@ -1,0 +1,1 @@
+"""Holds results against expectations, budgets and baselines."""

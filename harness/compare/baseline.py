@@ -1,0 +1,175 @@
+"""The part of a run that later runs are held against. It is also a small file, fit to commit."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from harness.compare.growth import graph_costs
+from harness.errors import BadInput
+from harness.results.folder import RunFolder
+from harness.results.model import BoundarySearch, CaseResult, Metrics, RankResult, Run, Status
+from harness.text import read_text
+from harness.units import MiB
+
+FORMAT = 1
+_HEADER = "# A vram-harness baseline. To accept a change: vram-harness baseline RUN --output FILE\n"
+#: Stands for a mode or size that is not known.
+_UNKNOWN = "unknown"
+
+
+class Platform(BaseModel):
+    """Where a case ran."""
+
+    emulated: bool
+    gpu: str
+    gpu_bytes: int
+    driver: str
+    compile_cache: str | None = None
+    torch: str | None = None
+    engine: str | None = None
+    allocator: str | None = None
+
+
+class RankFigures(BaseModel):
+    rank: int
+    engine: int = 0
+    #: With an extensible KV cache taken out of `non_torch_bytes`, where it would hide growth.
+    metrics: Metrics
+    #: By mode, then size. Those that cost nothing are left out.
+    graphs_mib: dict[str, dict[int | str, int]] = {}
+
+    @classmethod
+    def of(cls, rank: RankResult) -> "RankFigures":
+        metrics = rank.metrics.model_copy()
+        if metrics.non_torch_bytes is not None:
+            metrics.non_torch_bytes -= rank.engine_figures.get("kv_cache_mapped_bytes") or 0
+        graphs: dict[str, dict[int | str, int]] = {}
+        for (mode, size), cost in graph_costs(rank).items():
+            if cost // MiB:
+                graphs.setdefault(mode or _UNKNOWN, {})[size or _UNKNOWN] = cost // MiB
+        return cls(rank=rank.rank, engine=rank.engine, metrics=metrics, graphs_mib=graphs)
+
+    @property
+    def graph_costs(self) -> dict[tuple[str | None, int | None], int]:
+        return {
+            (None if mode == _UNKNOWN else mode, size if isinstance(size, int) else None): mib * MiB
+            for mode, sizes in self.graphs_mib.items()
+            for size, mib in sizes.items()
+        }
+
+
+class CaseFigures(BaseModel):
+    id: str
+    #: The matrix's name.
+    group: str
+    status: Status
+    setting: Platform
+    #: The spread of each metric over repeats.
+    noise: dict[str, int] = {}
+    ranks: list[RankFigures] = []
+
+    @classmethod
+    def of(cls, case: CaseResult, run_name: str) -> "CaseFigures":
+        assert case.environment
+        return cls(
+            id=case.id,
+            group=case.group or run_name,
+            status=case.status,
+            setting=Platform.model_validate(case.environment.model_dump()),
+            noise={metric: spread for metric, spread in case.noise.items() if spread},
+            ranks=[RankFigures.of(rank) for rank in case.ranks],
+        )
+
+
+class BoundaryEdge(BaseModel):
+    last_pass: Any
+    first_fail: Any
+
+
+class BoundaryFigures(BaseModel):
+    case: str
+    group: str
+    param: str
+    edges: list[BoundaryEdge]
+    #: With no edge: whether every value tried passed.
+    all_pass: bool = False
+
+    @classmethod
+    def of(cls, search: BoundarySearch, run_name: str) -> "BoundaryFigures":
+        return cls(
+            case=search.case,
+            group=search.group or run_name,
+            param=search.param,
+            edges=[
+                BoundaryEdge(last_pass=b.last_pass, first_fail=b.first_fail)
+                for b in search.boundaries
+            ],
+            all_pass=all(probe.status == "pass" for probe in search.probes),
+        )
+
+
+class Baseline(BaseModel):
+    model_config = ConfigDict(populate_by_name=True)
+
+    version: int = Field(default=FORMAT, alias="baseline")
+    cases: list[CaseFigures]
+    boundaries: list[BoundaryFigures] = []
+    #: The whole run, where the baseline is a run folder. It explains more than the figures can.
+    run: Run | None = Field(default=None, exclude=True)
+
+    @classmethod
+    def of(cls, run: Run) -> "Baseline":
+        searches = (search for search in run.searches if isinstance(search, BoundarySearch))
+        return cls(
+            cases=[CaseFigures.of(case, run.name) for case in run.cases if case.environment],
+            boundaries=[BoundaryFigures.of(search, run.name) for search in searches],
+            run=run,
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> "Baseline":
+        """From a run folder, the JSON that `run --json` printed, or a baseline file."""
+        if path.is_dir() or path.name == "run.json":
+            return cls.of(RunFolder.open(path).run)
+        try:
+            document = yaml.load(read_text(path), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        except yaml.YAMLError as error:
+            raise BadInput(f"{path} is damaged, perhaps by a merge: {error}") from error
+        if not isinstance(document, dict) or not {"baseline", "schema"} & set(document):
+            raise BadInput(f"{path} is neither a baseline file nor a run")
+        version = document.get("baseline", document.get("schema"))
+        if isinstance(version, int) and version > FORMAT:
+            raise BadInput(f"{path} has format {version}, which is newer. Upgrade vram-harness.")
+        try:
+            if "baseline" in document:
+                return cls.model_validate(document)
+            return cls.of(Run.model_validate(document))
+        except ValidationError as error:
+            first = error.errors()[0]
+            place = ".".join(map(str, first["loc"]))
+            raise BadInput(f"{path} is damaged: {place}: {first['msg']}") from error
+
+    def to_yaml(self) -> str:
+        """A figure to a line, in a stable order, so that a diff shows just what changed."""
+        body = self.model_dump(exclude_defaults=True)
+        body["cases"].sort(key=lambda case: (case["group"], case["id"]))
+        for rank in (rank for case in body["cases"] for rank in case.get("ranks", ())):
+            for mode, sizes in rank.get("graphs_mib", {}).items():
+                rank["graphs_mib"][mode] = _Inline(sizes)
+        document = {"baseline": FORMAT, **body}
+        return _HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+class _Inline(dict[int | str, int]):
+    pass
+
+
+class _Dumper(yaml.SafeDumper):
+    pass
+
+
+_Dumper.add_representer(
+    _Inline, lambda dumper, sizes: dumper.represent_mapping("tag:yaml.org,2002:map", sizes, True)
+)

@@ -1,0 +1,221 @@
+"""Holds a run against a baseline. Totals gate; graph rows, phases and lines explain."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from harness.compare.baseline import Baseline, BoundaryFigures, CaseFigures, RankFigures
+from harness.compare.expectations import format_metric
+from harness.compare.growth import Growth, grown_graphs, growth
+from harness.compare.rule import allowance
+from harness.results.changes import CaseComparison, Change, Comparison, Verdict
+from harness.results.model import LOWER_IS_WORSE, CaseResult, Run
+
+_GATED = (
+    "weights_bytes",
+    "activation_peak_bytes",
+    "graph_bytes",
+    "non_torch_bytes",
+    "pinned_host_bytes",
+    "min_headroom_bytes",
+    "kv_tokens",
+)
+#: An engine turns what it saves into KV cache, so its peaks say nothing.
+_GATED_WITHOUT_CACHE = ("peak_allocated_bytes", "peak_reserved_bytes", "peak_device_bytes")
+#: A difference in these makes figures incomparable. The others may be the change under test.
+_DECISIVE = ("emulated", "gpu", "driver", "compile_cache")
+_NOTED = ("torch", "engine", "allocator")
+
+_Entry = TypeVar("_Entry", CaseFigures, BoundaryFigures)
+
+
+def compare(base: Baseline, new: Run, force: bool = False) -> Comparison:
+    """`force` compares runs from different GPUs or drivers all the same."""
+    figures = Baseline.of(new)
+    ran = [case for case in new.cases if case.environment]
+    pairs = _pair(base.cases, figures.cases, lambda case: case.id)
+    whole = {(c.group or base.run.name, c.id): c for c in base.run.cases} if base.run else {}
+    cases = [
+        _compare_case(old, now, result, whole.get((old.group, old.id)), force)
+        for (old, now), result in zip(pairs, ran, strict=True)
+        if old
+    ]
+    comparable = force or all(not _differences(o, n, _DECISIVE) for o, n in pairs if o)
+    edges = _pair(base.boundaries, figures.boundaries, lambda entry: (entry.case, entry.param))
+    boundaries = [_compare_boundary(old, now) for old, now in edges if old and comparable]
+    matched = {id(old) for old, _ in pairs}
+    return summarise(
+        Comparison(
+            verdict="same",
+            cases=cases,
+            boundaries=boundaries,
+            new_cases=[now.id for old, now in pairs if old is None],
+            missing_cases=[old.id for old in base.cases if id(old) not in matched],
+        )
+    )
+
+
+def summarise(comparison: Comparison) -> Comparison:
+    parts = comparison.cases + comparison.boundaries
+    verdicts = {part.verdict for part in parts} or {"unknown"}
+    order: Sequence[Verdict] = ("regressed", "unknown", "improved", "same")
+    comparison.verdict = next(verdict for verdict in order if verdict in verdicts)
+    reasons = (part.notes[0] for part in parts if part.verdict == "unknown")
+    comparison.reasons = list(dict.fromkeys(reasons)) if parts else ["No case is in both runs."]
+    return comparison
+
+
+def _pair(old: list[_Entry], new: list[_Entry], key: Any) -> list[tuple[_Entry | None, _Entry]]:
+    """By matrix and id; by id alone if each side has one matrix, which may have been renamed."""
+    single = len({entry.group for entry in old}) == len({entry.group for entry in new}) == 1
+    known = {(None if single else entry.group, key(entry)): entry for entry in old}
+    return [(known.get((None if single else entry.group, key(entry))), entry) for entry in new]
+
+
+def _differences(old: CaseFigures, new: CaseFigures, keys: Iterable[str]) -> list[str]:
+    found = []
+    for key in keys:
+        was, now = getattr(old.setting, key), getattr(new.setting, key)
+        # A case that died early has no torch or compile cache to show.
+        if was != now and (key == "allocator" or None not in (was, now)):
+            if key == "emulated":
+                return [
+                    f"{'emulated' if was else 'real'} GPUs against {'emulated' if now else 'real'}"
+                ]
+            found.append(f"{key.replace('_', ' ')} {was or 'unset'} against {now or 'unset'}")
+    return found
+
+
+def _compare_case(
+    old: CaseFigures,
+    new: CaseFigures,
+    result: CaseResult,
+    old_result: CaseResult | None,
+    force: bool,
+) -> CaseComparison:
+    found = CaseComparison(id=new.id, group=result.group, verdict="same")
+    if decisive := _differences(old, new, _DECISIVE):
+        found.notes.append(f"The runs differ: {'; '.join(decisive)}.")
+        if not force:
+            found.verdict = "unknown"
+            return found
+
+    if old.status != new.status:
+        message = f"status went from {old.status} to {new.status}"
+        worse = new.status != "pass"
+        found.changes.append(
+            Change(what="status", base=old.status, new=new.status, worse=worse, message=message)
+        )
+    earlier = {(rank.engine, rank.rank): rank for rank in old.ranks}
+    ranks = [(earlier[r.engine, r.rank], r) for r in new.ranks if (r.engine, r.rank) in earlier]
+    # Figures that were cut short are lower bounds, and nothing can be held against those.
+    if old.status == "pass":
+        found.changes += _metric_changes(old, new, ranks, result)
+    gap = _gap(old, new, ranks) if old.status == new.status == "pass" else None
+
+    if any(change.worse for change in found.changes):
+        found.verdict = "regressed"
+        found.growth = growth(old_result, result) if old_result else _graph_growth(ranks)
+    elif gap:
+        found.verdict = "unknown"
+        found.notes.insert(0, gap)
+    elif found.changes:
+        found.verdict = "improved"
+    if noted := _differences(old, new, _NOTED):
+        found.notes.append(f"Also changed: {'; '.join(noted)}.")
+    return found
+
+
+def _gated(rank: RankFigures) -> tuple[str, ...]:
+    return _GATED if rank.metrics.kv_cache_bytes is not None else _GATED + _GATED_WITHOUT_CACHE
+
+
+def _metric_changes(
+    old: CaseFigures,
+    new: CaseFigures,
+    ranks: list[tuple[RankFigures, RankFigures]],
+    result: CaseResult,
+) -> Iterator[Change]:
+    # The same card differs by about 0.1 GiB between hosts.
+    card = abs(old.setting.gpu_bytes - new.setting.gpu_bytes)
+    for metric in _GATED + _GATED_WITHOUT_CACHE:
+        sign, slack = (-1, card) if metric in LOWER_IS_WORSE else (1, 0)
+        moves = []
+        for was, now in ranks:
+            a, b = getattr(was.metrics, metric), getattr(now.metrics, metric)
+            if metric not in _gated(was) or a is None or b is None:
+                continue
+            noise = max(old.noise.get(metric, 0), new.noise.get(metric, 0))
+            allowed = allowance(result.tolerances, metric, was.metrics, noise, slack)
+            harm = sign * (b - a)
+            # What was cut short is never an improvement.
+            if harm > allowed or (-harm > allowed and new.status == "pass"):
+                moves.append((harm > 0, abs(harm), -now.rank, a, b, allowed))
+        if moves:
+            worse, size, rank, a, b, allowed = max(moves)
+            figures = [format_metric(metric, value) for value in (size, a, b)]
+            verb = "rose" if b > a else "fell"
+            message = f"{metric} {verb} by {{}}, from {{}} to {{}}".format(*figures)
+            yield Change(
+                what=metric,
+                rank=-rank,
+                base=a,
+                new=b,
+                tolerance=allowed,
+                worse=worse,
+                message=message + (f", on rank {-rank}" if len(ranks) > 1 else ""),
+            )
+
+
+def _gap(
+    old: CaseFigures, new: CaseFigures, ranks: list[tuple[RankFigures, RankFigures]]
+) -> str | None:
+    """A gate that could not look does not pass."""
+    if not ranks:
+        return "No rank was measured in both runs."
+    if len(ranks) < len(old.ranks):
+        return f"The baseline has {len(old.ranks)} ranks, and only {len(ranks)} were measured now."
+    lost = {
+        metric
+        for was, now in ranks
+        for metric in _gated(was)
+        if getattr(was.metrics, metric) is not None and getattr(now.metrics, metric) is None
+    }
+    return f"No longer measured: {', '.join(sorted(lost))}." if lost else None
+
+
+def _graph_growth(ranks: list[tuple[RankFigures, RankFigures]]) -> Growth:
+    found = (
+        Growth(rank=now.rank, graphs=grown_graphs(was.graph_costs, now.graph_costs))
+        for was, now in ranks
+    )
+    return max(found, key=lambda each: sum(row.bytes for row in each.graphs), default=Growth())
+
+
+def _compare_boundary(old: BoundaryFigures, new: BoundaryFigures) -> CaseComparison:
+    found = CaseComparison(id=new.case, verdict="same")
+    if not new.edges and not new.all_pass and not old.edges:
+        return found
+    was, now = _passing_range(old), _passing_range(new)
+    if was is None or now is None:
+        found.verdict = "regressed" if now is None and was else "improved"
+    elif was != now:
+        found.verdict = "regressed" if now[0] > was[0] or now[1] < was[1] else "improved"
+    if found.verdict != "same":
+        base, last = ([edge.last_pass for edge in side.edges] for side in (old, new))
+        message = f"the last passing {new.param} went from {_words(old)} to {_words(new)}"
+        worse = found.verdict == "regressed"
+        found.changes = [Change(what=new.param, base=base, new=last, worse=worse, message=message)]
+    return found
+
+
+def _passing_range(figures: BoundaryFigures) -> tuple[float, float] | None:
+    if not figures.edges and not figures.all_pass:
+        return None
+    lower = [edge.last_pass for edge in figures.edges if edge.last_pass > edge.first_fail]
+    upper = [edge.last_pass for edge in figures.edges if edge.last_pass < edge.first_fail]
+    return max(lower, default=float("-inf")), min(upper, default=float("inf"))
+
+
+def _words(figures: BoundaryFigures) -> str:
+    values = " and ".join(str(edge.last_pass) for edge in figures.edges)
+    return values or ("beyond the range" if figures.all_pass else "none")

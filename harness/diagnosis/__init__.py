@@ -1,0 +1,1 @@
+"""Says what ran out of memory and what to try, from a launch or from a log alone."""

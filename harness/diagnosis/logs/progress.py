@@ -1,0 +1,121 @@
+"""What an engine was doing at a place in its log: from the traceback, else from its progress."""
+
+import re
+from bisect import bisect_left, bisect_right
+from dataclasses import dataclass
+
+from harness.diagnosis.logs.transcript import Statement, Transcript, squash
+from harness.results.failure import Phase
+
+#: Functions of vLLM, SGLang, TensorRT-LLM and the reference engine. Phases nest (profiling runs
+#: the sampler's warm-up, and warm-up captures graphs), so the first phase with a frame wins.
+_FRAMES: dict[Phase, str] = {
+    "profile": "determine_available_memory determine_num_available_blocks profile_run _profile "
+    "profile_num_available_blocks profile_cudagraph_memory configure_kv_cache_capacity",
+    "capture": "capture_model _capture_cudagraphs capture capture_begin capture_end instantiate "
+    "init_cuda_graphs init_device_graphs capture_one_batch_size make_graphed_callables "
+    "_capture_generation_cuda_graphs cudagraphify",
+    "warmup": "_dummy_sampler_run _dummy_pooler_run compile_or_warm_up_model _warm_up_model "
+    "warm_up_sampler kernel_warmup warmup",
+    "load": "load_model load_weights create_weights _initialize_model initialize_model _load "
+    "process_weights_after_loading from_pretrained init_device init_torch_distributed",
+    "kv_cache": "_allocate_kv_cache _allocate_kv_cache_tensors allocate_gpu_cache "
+    "allocate_cpu_cache initialize_kv_cache initialize_kv_cache_tensors init_cache_engine "
+    "_init_cache_engine initialize_cache init_memory_pool _create_buffers _allocate_cache",
+    "serve": "run_engine_loop engine_step step_async run_busy_loop _process_engine_step "
+    "_run_engine execute_model sample_tokens event_loop_normal event_loop_overlap run_batch "
+    "forward_batch_generation _get_prompt_logprobs_dict _serve",
+}
+#: The phase that a line opens.
+_LINES: dict[Phase, str] = {
+    "load": "Starting to load model|Loading safetensors checkpoint|Load weight begin|"
+    "Initializing a V1 LLM engine|Initializing an LLM engine|Initializing a V0 LLM engine",
+    "profile": "Model loading took|Loading model weights took|GiB of torch.",
+    "kv_cache": "Available KV cache memory:|GPU KV cache size:|# GPU blocks:|# cuda blocks:|"
+    "Load weight end|Activation peak:",
+    "capture": "Capturing CUDA graph|Capturing cudagraphs for|Capturing the model for CUDA graphs|"
+    "Capture cuda graph begin|Capturing batches|Capturing a cudagraph",
+    "warmup": "Graph capturing finished|Capture cuda graph end",
+    "serve": "init engine (profile, create kv cache|Application startup complete|"
+    "Avg prompt throughput|Processed prompts:|The server is fired up|Prefill batch.|Decode batch.",
+}
+#: The engine's own figures, in GiB whichever unit it prints.
+_FIGURES = {
+    "weights": r"(?:modelloadingtook|loadingmodelweightstook)([\d.]+)g|weights:([\d.]+)gibof"
+    r"|loadweightend\..{0,200}?memusage=([\d.]+)g",
+    "kv_cache": r"(?:availablekvcachememory:|reservedforkvcacheis)([\d.]+)g|kvcache:([\d.]+)gib,"
+    r"|ksize:([\d.]+)gb,vsize:([\d.]+)g|kvsize:([\d.]+)g",
+    "graph": r"graphcapturingfinishedin\d+secs,took([\d.]+)g"
+    r"|capturecudagraphend\..{0,60}?memusage=([\d.]+)g",
+}
+_GRAPH_SIZE = re.compile(
+    r"capturingbatches\(bs=(\d+)|capturingacudagraph(?:forshape|on.{0,40}?num_tokens=)(\d+)"
+)
+_GRAPH_MODE = re.compile(r"capturing(?:cudagraphs|acudagraphon)\([\w,-]{0,30}?(piecewise|full)")
+_CHAINED = ("traceback(most", "duringhandlingof", "theaboveexception", 'file"')
+_DEEPEST = 400
+
+_OPENS = {squash(text): phase for phase, texts in _LINES.items() for text in texts.split("|")}
+PHRASES = (*_OPENS, "reserved for KV cache is", "KV Cache is allocated")
+
+
+def stack(transcript: Transcript, statement: Statement) -> range:
+    """The rows of the traceback that ends in the statement."""
+    earlier = transcript.exceptions[: bisect_left(transcript.exceptions, statement.first)]
+    first = max(earlier[-1] + 1 if earlier else 0, statement.first - _DEEPEST)
+    header = transcript.text.rfind(
+        "traceback(most", transcript.starts[first], transcript.starts[statement.first]
+    )
+    return range(first if header < 0 else transcript.row(header), statement.first)
+
+
+def frame_phase(transcript: Transcript, statement: Statement) -> Phase:
+    stop = statement.last + 1
+    # A handler that raises anew shows the outer frames, and vLLM logs some errors before theirs.
+    while stop - statement.last < _DEEPEST and transcript.between(stop, stop + 4).startswith(
+        _CHAINED
+    ):
+        later = transcript.exceptions[bisect_right(transcript.exceptions, stop) :]
+        stop = later[0] + 1 if later else stop + _DEEPEST
+    start = transcript.starts[stack(transcript, statement).start]
+    end = transcript.starts[min(stop, len(transcript.lines))]
+    if re.search("capture(?:cuda)?graphfailed", transcript.between(statement.first, stop)):
+        return "capture"
+    for phase, names in _FRAMES.items():
+        # The longest name first, since the match must reach the end of its row.
+        choice = "|".join(sorted(names.split(), key=len, reverse=True))
+        pattern = re.compile(rf"(?:line\d+,|\.py:\d+:?)in(?:{choice})|withtorch\.cuda\.graph\(")
+        for match in pattern.finditer(transcript.text, start, end):
+            if phase == "capture" if match[0].endswith("(") else transcript.is_break(match.end()):
+                return phase
+    return "unknown"
+
+
+@dataclass(frozen=True)
+class PhaseLog:
+    """What was logged before a line. Often one rank speaks for all, so the others count too."""
+
+    transcripts: list[Transcript]
+    own: Transcript
+    order: int
+
+    def phase(self) -> Phase:
+        match = self._latest(re.compile("|".join(map(re.escape, _OPENS))), prefer_own=False)
+        return _OPENS[match[0]] if match else "unknown"
+
+    def figure(self, name: str) -> int | None:
+        match = self._latest(re.compile(_FIGURES[name].replace(r"[\d.]+", r"\d+(?:\.\d+)?")))
+        return round(sum(float(g) for g in match.groups() if g) * 2**30) if match else None
+
+    def graph(self) -> tuple[int | None, str | None]:
+        size, mode = self._latest(_GRAPH_SIZE), self._latest(_GRAPH_MODE)
+        return int(size[1] or size[2]) if size else None, mode[1] if mode else None
+
+    def _latest(self, pattern: re.Pattern[str], prefer_own: bool = True) -> re.Match[str] | None:
+        found = []
+        for transcript in self.transcripts:
+            rows = bisect_right(transcript.lines, self.order, key=lambda line: line.order)
+            if matches := list(pattern.finditer(transcript.text, 0, transcript.starts[rows])):
+                order = transcript.line(matches[-1].start()).order
+                found.append(((prefer_own and transcript is self.own, order), matches[-1]))
+        return max(found, key=lambda pair: pair[0])[1] if found else None

@@ -1,0 +1,1 @@
+"""Turns the probe's events into each rank's figures."""

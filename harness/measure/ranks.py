@@ -1,0 +1,195 @@
+"""Derives ranks from processes: engines spawn their own workers, and instances share a card."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count, groupby
+
+from harness.measure.events import Event, Trace
+from harness.measure.graphs import Graph, graph_total, graphs_in, rows_of
+from harness.measure.intervals import Interval, MemoryReading, intervals_of
+from harness.results.changes import LineRow
+from harness.results.model import Metrics, PhaseRow, RankResult
+from harness.units import MiB
+from harness.workloads.launch import Launch, Process
+
+#: NVML books about 9 MiB of a context to no process. No real neighbour is this small.
+_UNBOOKED = 16 * MiB
+
+
+@dataclass(eq=False)
+class Rank:
+    """One engine's use of one GPU from one process."""
+
+    trace: Trace
+    process: Process
+    gpu: str
+    intervals: list[Interval]
+    #: The process's events from this engine's start to the next one's.
+    events: list[Event]
+    number: int = 0
+    engine: int = 0
+
+    @property
+    def capacity(self) -> int:
+        return self.trace.totals[self.gpu]
+
+    @property
+    def device(self) -> int:
+        return list(self.trace.totals).index(self.gpu)
+
+    def neighbours(self, reading: MemoryReading) -> int:
+        others = self.capacity - reading.free - reading.process
+        return others if others > _UNBOOKED else 0
+
+    @cached_property
+    def phases(self) -> set[str]:
+        return {interval.phase for interval in self.intervals if interval.phase}
+
+    @cached_property
+    def graphs(self) -> list[Graph]:
+        return graphs_in(self.intervals, self.device)
+
+    @cached_property
+    def figures(self) -> dict[str, int | None]:
+        reports = (event for event in self.events if event["event"] == "report")
+        return {name: value for event in reports for name, value in event["figures"].items()}
+
+    @property
+    def ooms(self) -> list[Event]:
+        closings = (interval.closing for interval in self.intervals)
+        return [
+            event for event in closings if event.get("why") == "oom" and event["gpu"] == self.gpu
+        ]
+
+
+def derive_ranks(traces: list[Trace], launch: Launch, gpus: list[str]) -> list[Rank]:
+    processes = {process.name: process for process in launch.processes}
+    ranks = [
+        Rank(trace, processes[trace.name], gpu, intervals, events)
+        for trace in traces
+        for gpu in trace.totals
+        for intervals, events in _engines(intervals_of(trace, gpu), trace.events)
+    ]
+    ranks.sort(key=lambda rank: rank.intervals[0].start)
+    for position, rank in enumerate(ranks):
+        finished = [
+            earlier.engine + 1
+            for earlier in ranks[:position]
+            if earlier.process is rank.process
+            and (earlier.gpu, bool(earlier.phases)) == (rank.gpu, bool(rank.phases))
+            and earlier.intervals[-1].end <= rank.intervals[0].start
+        ]
+        rank.engine = max(finished, default=0)
+
+    # Where several processes share a GPU, the busiest has its number and the rest follow the last.
+    taken: set[tuple[int, int]] = set()
+    regular = len(gpus) * (1 + max(process.instance for process in launch.processes))
+    for rank in sorted(ranks, key=lambda rank: -max(i.peak_reserved for i in rank.intervals)):
+        wanted = rank.process.rank
+        if wanted is None:
+            wanted = gpus.index(rank.gpu) if rank.gpu in gpus else regular
+        rank.number = wanted + rank.process.instance * len(gpus)
+        if (rank.engine, rank.number) in taken:
+            rank.number = next(n for n in count(regular) if (rank.engine, n) not in taken)
+        taken.add((rank.engine, rank.number))
+    return sorted(ranks, key=lambda rank: (rank.engine, rank.number))
+
+
+def _engines(
+    intervals: list[Interval], events: list[Event]
+) -> list[tuple[list[Interval], list[Event]]]:
+    """A process starts another engine when it loads again after any other phase."""
+    if not intervals:
+        return []
+    groups: list[list[Interval]] = [[]]
+    past_loading = False
+    for interval in intervals:
+        if interval.phase == "load" and past_loading:
+            groups.append([])
+            past_loading = False
+        past_loading |= interval.phase not in (None, "load")
+        groups[-1].append(interval)
+    cuts = [0.0, *(group[0].start for group in groups[1:]), float("inf")]
+    return [
+        (group, [event for event in events if start <= event["time"] < end])
+        for group, start, end in zip(groups, cuts, cuts[1:], strict=False)
+    ]
+
+
+def result_of(rank: Rank, launched: float, fatal_oom: Event | None) -> RankResult:
+    intervals = rank.intervals
+    graph_bytes, remainder = graph_total(intervals, rank.graphs, rank.trace.all("graph_freed"))
+    pinned = [event["pinned"] for event in rank.events if event.get("pinned") is not None]
+    figures = dict(rank.figures)
+    metrics = Metrics(
+        peak_allocated_bytes=max(i.peak_allocated for i in intervals),
+        peak_reserved_bytes=max(i.peak_reserved for i in intervals),
+        non_torch_bytes=max(i.non_torch for i in intervals),
+        peak_device_bytes=max(i.peak_reserved + i.non_torch for i in intervals),
+        min_headroom_bytes=min(i.headroom for i in intervals),
+        min_free_bytes=max(min(i.room - i.peak_reserved for i in intervals), 0),
+        graph_bytes=graph_bytes if _reached_capture(rank) else None,
+        weights_bytes=figures.pop("weights_bytes", None),
+        activation_peak_bytes=figures.pop("activation_peak_bytes", None),
+        kv_cache_bytes=figures.pop("kv_cache_bytes", None),
+        kv_tokens=figures.pop("kv_tokens", None),
+        pinned_host_bytes=max(pinned, default=None),
+    )
+    return RankResult(
+        rank=rank.number,
+        gpu=rank.gpu,
+        pid=rank.trace.pid,
+        process=rank.process.name,
+        instance=rank.process.instance,
+        engine=rank.engine,
+        capacity_bytes=rank.capacity,
+        neighbour_bytes=max(rank.neighbours(i.after) for i in intervals),
+        whole_device=any(i.after.whole_device for i in intervals),
+        metrics=metrics,
+        phases=_phases(intervals, launched),
+        graphs=rows_of(rank.graphs),
+        graph_remainder_bytes=remainder,
+        engine_figures=figures,
+        lines=_lines(rank),
+        caught_ooms=sum(oom is not fatal_oom for oom in rank.ooms),
+    )
+
+
+def _lines(rank: Rank) -> list[LineRow]:
+    events = (e for e in rank.events if e["event"] == "lines" and e["gpu"] == rank.gpu)
+    rows = sorted((row for event in events for row in event["rows"]), key=lambda row: row[-1])
+    peaks = {(file, line): (function, source, size) for file, line, function, source, size in rows}
+    lines = [
+        LineRow(file=file, line=line, function=function, source=source, bytes=size)
+        for (file, line), (function, source, size) in peaks.items()
+    ]
+    return sorted(lines, key=lambda row: -row.bytes)
+
+
+def _reached_capture(rank: Rank) -> bool:
+    """An engine that stopped before its graphs has not shown that they cost nothing."""
+    kept = any(graph.phase != "profile" for graph in rank.graphs)
+    return kept or not rank.phases or not rank.phases <= {"load", "profile", "kv_cache"}
+
+
+def _phases(intervals: list[Interval], launched: float) -> list[PhaseRow]:
+    if any(interval.phase for interval in intervals):
+        intervals = [interval for interval in intervals if interval.phase]
+    rows = []
+    for phase, group in groupby(intervals, key=lambda interval: interval.phase):
+        span = list(group)
+        peak = max(interval.peak_allocated for interval in span)
+        known = any(interval.own_peak_allocated is not None for interval in span)
+        rows.append(
+            PhaseRow(
+                phase=phase or "unknown",
+                start_seconds=round(span[0].start - launched, 3),
+                seconds=round(span[-1].end - span[0].start, 3),
+                allocated_bytes=span[-1].after.allocated,
+                reserved_bytes=span[-1].after.reserved,
+                non_torch_bytes=span[-1].after.non_torch,
+                peak_allocated_bytes=peak if known else None,
+                min_headroom_bytes=min(interval.headroom for interval in span),
+            )
+        )
+    return rows

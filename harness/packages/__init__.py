@@ -1,0 +1,1 @@
+"""Environments for `requires`, and the package index that they come from."""

@@ -1,0 +1,162 @@
+"""Cached virtual environments for `requires:`, built with uv."""
+
+import fcntl
+import functools
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import IO
+
+from filelock import FileLock
+from packaging.requirements import InvalidRequirement, Requirement
+
+from harness.cache import cache_dir
+from harness.errors import BadInput, MachineFault
+from harness.packages.index import installer_options, published
+
+#: Written last, so that a build that was cut short is not mistaken for an environment.
+_MANIFEST = "requires.txt"
+_LOG = "build.log"
+#: A release's own dependencies are sometimes uploaded just after it.
+_SLACK = timedelta(days=1)
+#: Shared locks that keep `prune` away from the environments that this process uses.
+_in_use: list[IO[bytes]] = []
+
+
+@dataclass(frozen=True)
+class VirtualEnv:
+    path: Path
+    requires: list[str]
+    last_used: datetime
+
+    @property
+    def size(self) -> int:
+        """uv links files from its cache, so environments on the same torch share most of this."""
+        files = (Path(root, name) for root, _, names in os.walk(self.path) for name in names)
+        return sum(file.lstat().st_size for file in files)
+
+    def remove(self) -> bool:
+        """False if a run is using it."""
+        with (self.path / _MANIFEST).open("rb") as manifest:
+            try:
+                fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            (self.path / _MANIFEST).unlink()
+            shutil.rmtree(self.path)
+        return True
+
+
+def environments() -> list[VirtualEnv]:
+    return [
+        VirtualEnv(
+            manifest.parent,
+            manifest.read_text(encoding="utf-8").splitlines(),
+            datetime.fromtimestamp(manifest.stat().st_mtime),
+        )
+        for manifest in sorted(cache_dir("environments").glob(f"*/{_MANIFEST}"))
+    ]
+
+
+@functools.cache
+def interpreter_for(requires: tuple[str, ...], base: Path) -> str:
+    """The Python of an environment with these requirements. Paths in them start from `base`.
+
+    A new comment line has local files installed again, into the same environment.
+    """
+    requires = tuple(line for line in requires if not line.startswith("#")) or requires
+    local = [line for line in requires if _is_local(line)]
+    identity = repr((sorted(requires), sys.version_info[:2], str(base) if local else None))
+    label = re.sub(r"[^\w.]+", "-", requires[0]).strip("-.")[-40:]
+    folder = (
+        cache_dir("environments") / f"{label}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+    )
+    manifest = folder / _MANIFEST
+    with FileLock(f"{folder}.lock"):
+        # Files on disk change without their names changing, so install those every time.
+        if local or not manifest.exists() or not (folder / "bin" / "python").exists():
+            _build(folder, requires, base)
+        manifest.touch()
+        _in_use.append(manifest.open("rb"))
+        fcntl.flock(_in_use[-1], fcntl.LOCK_SH)
+    return str(folder / "bin" / "python")
+
+
+def _is_local(line: str) -> bool:
+    try:
+        url = Requirement(line).url
+    except InvalidRequirement:
+        return not re.match(r"(git\+)?https?://", line)
+    return line.endswith(".whl") if url is None else url.startswith(("file:", "/", "."))
+
+
+def _build(folder: Path, requires: Sequence[str], base: Path) -> None:
+    started = time.monotonic()
+    cutoff = _release_day(requires)
+    dated = f", with the dependencies of {cutoff:%Y-%m-%d}" if cutoff else ""
+    print(f"Installing {' '.join(requires)}{dated} (log: {folder / _LOG})", file=sys.stderr)
+    if not (folder / _MANIFEST).exists() or not (folder / "bin" / "python").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        _uv(folder, base, "venv", "--allow-existing", "--python", sys.executable, str(folder))
+
+    options = ["--python", str(folder / "bin" / "python")]
+    options += ["--exclude-newer", cutoff.isoformat()] if cutoff else []
+    options += installer_options(requires)
+    # As a file, so that each line means what it would in a requirements.txt.
+    lines = "".join(f"{line}\n" for line in requires)
+    reinstall = [f"--reinstall-package={name}" for name in _local_packages(folder)]
+    _uv(folder, base, "pip", "install", *options, *reinstall, "-r", "-", stdin=lines)
+
+    [site] = folder.glob("lib/python*/site-packages")
+    if not (site / "torch").exists():
+        # A small package under test need not bring a PyTorch of its own.
+        (site / "vram-harness.pth").write_text(sysconfig.get_path("platlib") + "\n")
+    elif not (site / "setuptools").exists():
+        _uv(folder, base, "pip", "install", *options, "setuptools")  # Old Triton imports it.
+    (folder / _MANIFEST).write_text(lines, encoding="utf-8")
+    print(f"Installed in {time.monotonic() - started:.0f} s", file=sys.stderr)
+
+
+def _local_packages(folder: Path) -> list[str]:
+    records = folder.glob("lib/python*/site-packages/*.dist-info/direct_url.json")
+    return [r.parent.name.partition("-")[0] for r in records if b'"file:' in r.read_bytes()]
+
+
+def _release_day(requires: Sequence[str]) -> datetime | None:
+    """Just after the newest pinned release. An old vLLM breaks on today's transformers."""
+    days = []
+    for line in requires:
+        try:
+            requirement = Requirement(line)
+        except InvalidRequirement:
+            continue
+        if [clause.operator for clause in requirement.specifier] == ["=="]:
+            dates = published(requirement.name, requires)
+            days += [dates[version] for version in requirement.specifier.filter(dates)]
+    return max(days) + _SLACK if days else None
+
+
+def _uv(folder: Path, cwd: Path, *arguments: str, stdin: str = "") -> None:
+    try:
+        from uv import find_uv_bin
+    except ImportError as error:
+        raise MachineFault("`requires` needs uv: pip install uv") from error
+    with (folder / _LOG).open("a+", encoding="utf-8", errors="replace") as log:
+        start = log.tell()
+        command = [find_uv_bin(), "--no-python-downloads", "--color=never", *arguments]
+        done = subprocess.run(command, cwd=cwd, input=stdin.encode(), stdout=log, stderr=log)
+        if done.returncode:
+            log.seek(start)
+            tail = "\n".join(log.read().strip().splitlines()[-12:])
+            fault = re.search(r"Failed to (fetch|download)|No space left|timed out", tail)
+            raise (MachineFault if fault else BadInput)(f"uv could not install `requires`:\n{tail}")

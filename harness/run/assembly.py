@@ -1,0 +1,94 @@
+"""Turns what a launch left in its folder into a case's result."""
+
+from pathlib import Path
+
+from harness.cluster.outcome import Outcome
+from harness.compare.expectations import tolerances_of
+from harness.diagnosis.launch import diagnose, where_it_hung
+from harness.matrix import Case
+from harness.measure.events import Trace, read_traces
+from harness.measure.marginal import mark_marginal
+from harness.measure.ranks import derive_ranks, result_of
+from harness.results.model import CaseResult, Environment, Metrics, RankResult, Status
+from harness.workloads.launch import Launch
+
+
+def assemble(
+    case: Case, launch: Launch, outcome: Outcome, folder: Path, commit: str | None
+) -> CaseResult:
+    traces = read_traces(folder / "events")
+    ranks = derive_ranks(traces, launch, [gpu.uuid for gpu in outcome.gpus])
+
+    status: Status = "pass"
+    failure = fatal_oom = None
+    if outcome.timed_out or any(exit.code != 0 and not exit.stopped for exit in outcome.exits):
+        if blame := diagnose(launch, outcome, traces, ranks, folder / "logs"):
+            failure, fatal_oom = blame.failure, blame.oom
+            status = "oom" if blame.is_memory else "error"
+        else:
+            status, failure = "timeout", where_it_hung(ranks, launch.timeout or 0)
+
+    results = [result_of(rank, outcome.started, fatal_oom) for rank in ranks]
+    result = CaseResult(
+        id=case.id,
+        params=case.params,
+        status=status,
+        emulated=outcome.machine.emulated,
+        failure=failure,
+        metrics=Metrics.worst([rank.metrics for rank in results]),
+        lower_bound=status != "pass",
+        ranks=results,
+        tolerances=tolerances_of(case),
+        notes=_notes(traces, results, outcome, status),
+        unknown_calls=outcome.unknown_calls,
+        environment=_environment(traces, outcome, commit),
+        seconds=round(outcome.ended - outcome.started, 2),
+    )
+    if outcome.machine.emulated:
+        mark_marginal(result, outcome.machine.checked, outcome.machine.error_share)
+    return result
+
+
+def _notes(
+    traces: list[Trace], ranks: list[RankResult], outcome: Outcome, status: Status
+) -> list[str]:
+    notes = sorted({event["text"] for trace in traces for event in trace.all("complaint")})
+    if not ranks and status == "pass":
+        notes.append(
+            "Nothing was measured: no Python process used a GPU through PyTorch. "
+            "(python -I, -E or -S, or a new PYTHONPATH, keeps the probe out.)"
+        )
+    if any(rank.whole_device for rank in ranks):
+        notes.append(
+            "NVML hides process ids here, so non-torch and graph figures are whole-device "
+            "deltas. A neighbour that changed during the run is counted in them."
+        )
+    if caught := sum(rank.caught_ooms for rank in ranks):
+        notes.append(f"The workload survived {caught} OOM error{'s' * (caught > 1)}.")
+    if outcome.timed_out and status == "oom":
+        notes.append("A process died of this, and the rest waited for it until the timeout.")
+    if outcome.unknown_calls:
+        notes.append(f"The emulator does not model {', '.join(outcome.unknown_calls)}.")
+    return notes
+
+
+def _environment(traces: list[Trace], outcome: Outcome, commit: str | None) -> Environment:
+    user = next((trace for trace in traces if trace.totals), None)
+    cuda = (user.last("cuda") if user else None) or {}
+    engine = next((event for trace in traces if (event := trace.last("engine"))), {})
+    caches = [event["state"] for trace in traces for event in trace.all("compile_cache")]
+    return Environment(
+        emulated=outcome.machine.emulated,
+        gpu=outcome.gpus[0].name,
+        gpu_bytes=outcome.gpus[0].total,
+        driver=outcome.machine.driver,
+        host=outcome.machine.host,
+        python=user.python if user else None,
+        torch=cuda.get("torch"),
+        cuda=cuda.get("cuda"),
+        engine=engine.get("name"),
+        engine_variables=engine.get("variables", {}),
+        compile_cache=min(filter(None, caches), default=None),
+        allocator=cuda.get("allocator"),
+        commit=commit,
+    )

@@ -1,0 +1,62 @@
+"""Turns a recorded vLLM engine into a matrix, so that a script with no flags can be searched."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from harness.measure.events import Event, read_traces
+from harness.results.model import CaseResult
+
+_HEADER = "# vLLM's resolved arguments, as recorded. It runs with dummy weights.\n"
+_IMPLIED = {"dp": 1, "tp": 1, "pp": 1, "expert_parallel": False}
+
+
+def save_matrices(run_dir: Path, result: CaseResult, emulate: str | None) -> list[Path]:
+    """`matrix.yaml` for the last engine that the command set up, and a numbered one for others."""
+    engines: dict[str, Event] = {}
+    for trace in read_traces(run_dir / str(result.folder) / "events"):
+        for event in trace.all("arguments"):
+            # Data-parallel ranks each resolve the same arguments.
+            engines[repr(event["params"])] = event
+    files = []
+    for number, event in enumerate(reversed(engines.values())):
+        name = f"matrix-{len(engines) - number}" if number else "matrix"
+        params = {k: v for k, v in event["params"].items() if v not in (None, _IMPLIED.get(k))}
+        if event["model_config"] and not os.path.isdir(params["model"]):
+            (run_dir / f"{name}-model").mkdir(exist_ok=True)
+            (run_dir / f"{name}-model" / "config.json").write_text(event["model_config"], "utf-8")
+            params["model"] = f"./{name}-model"
+        workload: dict[str, Any] = {"kind": "vllm", "python": event["python"]}
+        if result.environment and result.environment.engine_variables:
+            workload["env"] = result.environment.engine_variables
+        if result.environment and result.environment.allocator:
+            workload["env"] = workload.get("env", {}) | {
+                "PYTORCH_CUDA_ALLOC_CONF": result.environment.allocator
+            }
+        matrix = {
+            "name": "recorded",
+            **({"emulate": emulate} if emulate else {}),
+            "workload": workload,
+            "params": params | ({} if number else _requests(result, params.get("dp", 1))),
+        }
+        text = yaml.safe_dump(matrix, sort_keys=False, default_flow_style=None, allow_unicode=True)
+        files.append(run_dir / f"{name}.yaml")
+        files[-1].write_text(_HEADER + text, encoding="utf-8")
+    return files
+
+
+def _requests(result: CaseResult, dp: int) -> dict[str, int]:
+    """As many requests as were seen, up to a full batch, each as long as the longest."""
+    figures = max(
+        (rank.engine_figures for rank in result.ranks),
+        key=lambda figures: figures.get("longest_prompt") or 0,
+        default={},
+    )
+    seen = {
+        "num_prompts": min(figures.get("scheduled_requests") or 0, 256) * dp or None,
+        "prompt_len": figures.get("longest_prompt") or None,
+        "prompt_logprobs": figures.get("prompt_logprobs"),
+    }
+    return {name: value for name, value in seen.items() if value is not None}

@@ -1,0 +1,1 @@
+"""Search algorithms. They see launches only through an `evaluate` callable, and do no I/O."""

@@ -1,0 +1,1 @@
+"""What bisects over commits and over releases share."""

@@ -1,0 +1,134 @@
+"""One pass over a history at one setting: along the line, then inside each guilty merge."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from harness.compare.growth import growth
+from harness.results.culprits import Creep, Culprit, HiddenStep
+from harness.search.algorithms.levels import Sample
+from harness.search.algorithms.steps import Findings, Span, find_steps
+from harness.search.revisions.history import History
+from harness.search.revisions.launcher import Overrides, RevisionLauncher, RevisionResult
+from harness.search.revisions.scale import Scale
+
+
+@dataclass
+class Scan:
+    launcher: RevisionLauncher
+    history: History
+    scale: Scale
+    threshold: int
+    setting: Overrides
+    width: int
+    speculate: bool
+    #: Repeats in an earlier search agreed, so fewer are needed.
+    steady: bool = False
+    steps: list[Culprit] = field(default_factory=list)
+    creep: list[Creep] = field(default_factory=list)
+    hidden: list[HiddenStep] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def run(self, seeds: Iterable[int] = ()) -> Findings:
+        line = self.history.line
+        found = self._search(line, seeds)
+        self.creep = [
+            Creep(last=line[span.last], count=span.last - span.first, **self._shift(line, span))
+            for span in found.creep
+        ]
+        for span in found.steps:
+            if not self.history.follows(line[span.first], line[span.last]):
+                self.notes.append(
+                    f"{line[span.first][:10]} is on another branch, and already differs from "
+                    f"{line[1][:10]}, where the two part. Bisect between those for that change."
+                )
+            elif span.last - span.first > 1:
+                self.hidden.append(self._hidden(line, span))
+            else:
+                for culprit in self._blame(line, span, []):
+                    merged = culprit.revision != line[span.last]
+                    if merged and self.history.follows(culprit.revision, line[0]):
+                        continue  # The older end is on the merged branch, and has it already.
+                    culprit.merge = line[span.last] if merged else None
+                    culprit.position = None if merged else span.last
+                    self.steps.append(culprit)
+        return found
+
+    def _search(self, line: Sequence[str], seeds: Iterable[int] = ()) -> Findings:
+        def evaluate(points: Sequence[tuple[int, int]]) -> list[Sample]:
+            wanted = [(line[index], attempt) for index, attempt in points]
+            return [
+                self.scale.sample(t) for t in self.launcher.run(wanted, self.setting, self.width)
+            ]
+
+        found = find_steps(
+            len(line), evaluate, self.threshold, self.width, self.speculate, seeds, self.steady
+        )
+        self.steady = found.levels.steady
+        self.notes += [
+            f"Launches of {line[point][:10]} disagree, so their median counts."
+            for point in found.levels.usable
+            if found.levels.wavers(point)
+        ]
+        return found
+
+    def _blame(self, line: Sequence[str], span: Span, known: list[str]) -> list[Culprit]:
+        """The step's own revision; or, for a merge, the commits in it that account for the step."""
+        own = self._culprit(line, span)
+        branches = self.history.branches(own.revision, known)
+        if branches is None:
+            return [own]
+        if known and not any(branches):
+            return []  # The branch caught up with the line, whose steps are found there.
+
+        inside: list[Culprit] = []
+        explained, tipped = 0.0, False
+        for branch in filter(None, branches):
+            for step in self._search(branch).steps:
+                if step.last - step.first > 1:
+                    names = ", ".join(name[:10] for name in branch[step.first + 1 : step.last + 1])
+                    self.notes.append(
+                        f"Inside the merge {own.revision[:10]}, commits that do not run hide a "
+                        f"step. It is one of {names}."
+                    )
+                elif blamed := self._blame(branch, step, [*known, own.previous]):
+                    inside += blamed
+                    tipped |= step.change == span.change
+                    explained += 0 if math.isinf(step.change) else step.change
+        if math.isinf(span.change):
+            # A branch may fit by itself, and overflow only on top of what the line has gained.
+            return inside if tipped else [own, *inside]
+        # A branch that overflows by itself has a step of unknown size.
+        unknown = any(each.changes_status and each.worse == own.worse for each in inside)
+        left = math.copysign(1, span.change) * (span.change - explained)
+        return inside if unknown or left < self.threshold else [own, *inside]
+
+    def _culprit(self, line: Sequence[str], span: Span) -> Culprit:
+        sides = [
+            self._trial(line[span.first], span.before),
+            self._trial(line[span.last], span.after),
+        ]
+        better, worse = sides if span.change > 0 else sides[::-1]
+        return Culprit(
+            **dict(self.history.describe(line[span.last])),
+            **self._shift(line, span),
+            changes_status=math.isinf(span.change),
+            failure=worse.result.failure,
+            failed_at=worse.failed_at,
+            growth=growth(better.result, worse.result),
+        )
+
+    def _hidden(self, line: Sequence[str], span: Span) -> HiddenStep:
+        return HiddenStep(
+            changes_status=math.isinf(span.change),
+            candidates=[self.history.describe(r) for r in line[span.first + 1 : span.last + 1]],
+            **self._shift(line, span),
+        )
+
+    def _shift(self, line: Sequence[str], span: Span) -> dict[str, Any]:
+        return self.scale.shift(span) | {"previous": line[span.first], "setting": self.setting}
+
+    def _trial(self, revision: str, level: float) -> RevisionResult:
+        attempts = self.launcher.attempts(revision, self.setting)
+        return next(trial for trial in attempts if self.scale.sample(trial).level == level)
