@@ -1,0 +1,2 @@
+workload: {kind: command, run: "{python} noisy.py"}
+emulate: 1xL4
