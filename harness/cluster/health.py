@@ -26,6 +26,7 @@ class HealthCheck:
         self._dead = False
 
     def check(self) -> None:
+        """Raises once the daemon refuses connections."""
         if not self._dead and time.monotonic() >= self._next_look:
             try:
                 socket.create_connection(self._address, timeout=1).close()

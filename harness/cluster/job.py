@@ -54,6 +54,7 @@ class Job:
         return [tree.exit for tree in self._trees.values() if tree.exit]
 
     def advance(self, seconds: float) -> None:
+        """Supervise for up to `seconds`: start stages, collect exits, enforce the timeout."""
         until = time.monotonic() + seconds
         while not self.finished and time.monotonic() < until:
             self._start_next_stage()
@@ -80,6 +81,7 @@ class Job:
             tree.stop(blameless=tree not in self._crashed)
 
     def new_output(self) -> dict[str, bytes]:
+        """What logs and events have gained since the last call, by relative path."""
         chunks = {}
         for file in (file for pattern in _RESULTS for file in self._folder.glob(pattern)):
             with file.open("rb") as stream:

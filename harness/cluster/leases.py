@@ -2,8 +2,7 @@
 
 Ray cannot be the owner, since it promises no fairness and two embedded clusters would each claim
 every card. The locks are `flock`s, which belong to an open file and not to a process, so a lease
-that is handed to a process tree's subreaper outlives the supervisor. A dead holder needs no
-clean-up.
+handed to a process tree's subreaper outlives the supervisor. A dead holder needs no clean-up.
 """
 
 import fcntl
@@ -68,6 +67,7 @@ class Lease:
         return list(self._locks.values())
 
     def wait(self, seconds: float) -> bool:
+        """Whether the GPUs were granted within `seconds`."""
         deadline = time.monotonic() + seconds
         while not self._locks and not self._try():
             if time.monotonic() >= deadline:

@@ -35,7 +35,7 @@ class NodeSettings:
     environ: dict[str, str] | None = None
     #: Where the emulated box lives, if several nodes on this machine share one.
     box_folder: Path | None = None
-    #: How long to wait for someone else's memory to leave a GPU. None accepts a dirty one.
+    #: How long to wait for someone else's memory to leave a GPU. None accepts a busy one.
     dirty_wait: float | None = 30.0
 
 
@@ -103,6 +103,7 @@ class Node:
         check_launch(launch, self._environ, self._box)
 
     def enqueue(self, key: str, count: int, scope: Scope | None = None) -> None:
+        """Open the claim `key`, and put it in line for `count` GPUs."""
         scope = scope or Scope(tuple(gpu.uuid for gpu in self.machine().gpus))
         self._claims[key] = _Claim(Lease(scope.folder or self.lock_dir, scope.gpus, count))
 
@@ -147,6 +148,7 @@ class Node:
         claim.job = Job(launch, folder, lambda p: stage.start(p, claim.lease.descriptors))
 
     def poll(self, key: str) -> Progress:
+        """Supervise the launch for a moment, and return its new output or its outcome."""
         claim = self._claim(key)
         job = claim.job
         assert job

@@ -30,7 +30,7 @@ class OccupancyMonitor:
         self._inventory = inventory
         self._patience = patience
         self._since: dict[Gpu, float] = {}
-        #: Dirty GPUs that a case has already failed on.
+        #: Occupied GPUs that a case has already failed on.
         self.reported: set[Gpu] = set()
 
     def dirty(self, gpus: Sequence[Gpu], inspection: Inspection) -> list[Gpu]:
@@ -48,6 +48,7 @@ class OccupancyMonitor:
         return found
 
     def is_hopeless(self, gpu: Gpu, inspection: Inspection) -> bool:
+        """Whether the wait for this occupied GPU is over."""
         now = time.monotonic()
         return (
             now - inspection.started > _SETTLE_SECONDS and now - self._since[gpu] > self._patience
@@ -66,6 +67,7 @@ class OccupancyMonitor:
                 time.sleep(0.1)
 
     def report(self, gpu: Gpu, inspection: Inspection) -> str:
+        """Say who holds the GPU, and remember that a case has failed on it."""
         self.reported.add(gpu)
         return (
             f"GPU {gpu.selector} still has {format_size(inspection.used[gpu])} in use after "

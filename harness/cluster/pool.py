@@ -53,6 +53,7 @@ def leased(
     queued: Callable[[], None],
     scope: Scope | None = None,
 ) -> Iterator[Slot]:
+    """Wait for `count` of a node's GPUs. On leaving, whatever runs on them is ended."""
     key = uuid.uuid4().hex[:12]
     try:
         node.enqueue(key, count, scope)

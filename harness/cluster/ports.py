@@ -15,6 +15,7 @@ class Ports:
         self._taken: dict[str, tuple[int, socket.socket]] = {}
 
     def named(self, name: str) -> int:
+        """The port that goes by this name, reserved at first use."""
         if name not in self._taken:
             self._taken[name] = _reserve()
         return self._taken[name][0]

@@ -175,8 +175,8 @@ class _RemoteNode:
 def _get(reference: Any, *health_checks: HealthCheck) -> Any:
     try:
         while True:
-            for health in health_checks:
-                health.check()
+            for daemon in health_checks:
+                daemon.check()
             with suppress(GetTimeoutError):
                 return ray.get(reference, timeout=0.5)
     except RayTaskError as error:

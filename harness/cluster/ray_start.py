@@ -90,6 +90,7 @@ def _guard_agents(scratch: Scratch) -> None:
 
 @contextmanager
 def joined_cluster(address: str) -> Iterator[str]:
+    """Connects to a running cluster, and leaves it running afterwards."""
     if address.startswith("ray://"):
         raise BadInput(
             "--ray-address takes the head's HOST:PORT, or auto, and no ray:// client address. "

@@ -116,6 +116,7 @@ class StagedLaunch:
 
 
 def check_launch(launch: Launch, environ: dict[str, str], box: EmulatedBox | None) -> None:
+    """Raises if the folder, the program or a package that the launch needs is missing."""
     if launch.cwd and not launch.cwd.is_dir():
         raise BadInput(f"the workload's cwd, {launch.cwd}, is not a folder")
     python = _interpreter(launch, environ)

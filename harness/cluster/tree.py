@@ -74,6 +74,7 @@ class ProcessTree:
             self._socket.sendall(b"%d\n" % signal.SIGINT)
 
     def stop(self, blameless: bool = True) -> None:
+        """End the tree. Unless `blameless`, its exit still counts as its own failure."""
         self._stopped |= blameless and self.exit is None
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_WR)

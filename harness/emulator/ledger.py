@@ -60,6 +60,7 @@ class Ledger:
             ]
 
     def account(self, pid: int, gpu: int | None) -> Account:
+        """A process's latest account on one GPU."""
         for account in reversed(self.accounts()):
             if (account.pid, account.gpu) == (pid, gpu):
                 return account

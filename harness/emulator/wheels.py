@@ -41,6 +41,7 @@ class Wheels:
 
 
 def find_wheels(python: str, environment: Mapping[str, str]) -> Wheels:
+    """The CUDA libraries that `python`'s PyTorch loads. Raises if they cannot be emulated."""
     names = _SEARCH_VARIABLES + _SEARCH_VARIABLES_OF_USER_SITE
     variables = tuple((name, environment[name]) for name in names if name in environment)
     folders = _search_path(python, variables)

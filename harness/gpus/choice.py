@@ -21,6 +21,7 @@ class GpuChoice:
 
     @classmethod
     def of(cls, forced: BoxSpec | None, real: bool, fallback: BoxSpec) -> "GpuChoice":
+        """What --emulate, --real and CI ask for, with `fallback` where there is no driver."""
         if forced:
             return cls(forced, forced=True)
         if real:

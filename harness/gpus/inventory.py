@@ -27,7 +27,7 @@ class Gpu:
 
     @property
     def small_use(self) -> int:
-        """The most that a desktop or the like may hold, without making the GPU dirty."""
+        """The most that a desktop or the like may hold, on a GPU that still counts as free."""
         return min(GiB, self.total // 10)
 
 
@@ -58,6 +58,7 @@ class Inventory:
         self.machine = Machine(socket.gethostname(), driver, emulated, tuple(gpus))
 
     def used(self, gpu: Gpu) -> int:
+        """The bytes that all processes hold, without the driver's reserve."""
         with self._driver_errors():
             return gpu.total - int(self._nvml.nvmlDeviceGetMemoryInfo(self._handles[gpu.uuid]).free)
 

@@ -184,6 +184,7 @@ class DeviceProfile(_Section):
         }
 
     def source(self, key: str) -> str | None:
+        """Where a constant, such as `memory.total`, came from."""
         return self.sources.get(key) or self.sources.get(key.partition(".")[0])
 
 

@@ -57,6 +57,7 @@ class VirtualEnv:
 
 
 def environments() -> list[VirtualEnv]:
+    """Every finished environment in the cache."""
     return [
         VirtualEnv(
             manifest.parent,

@@ -1,18 +1,16 @@
 """A package's published versions, from the places that uv will install from."""
 
-import base64
 import json
 import os
 import re
-import urllib.error
-import urllib.parse
-import urllib.request
+import ssl
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any
+from urllib.parse import SplitResult, unquote, urlsplit
 
 from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
@@ -20,7 +18,6 @@ from packaging.version import Version
 from harness.errors import MachineFault
 
 _INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
-_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
 
 #: One file of a release, with the keys of PEP 691.
 File = dict[str, Any]
@@ -46,6 +43,7 @@ def releases(package: str, requires: Sequence[str] = (), base: Path = Path()) ->
 
 
 def published(package: str, requires: Sequence[str] = ()) -> dict[Version, datetime]:
+    """When each version was uploaded, as far as the indexes say."""
     found = _releases(package, _pages(package, requires))
     return {release.version: release.date for release in found if release.date}
 
@@ -125,49 +123,46 @@ def _uploaded(file: File) -> datetime | None:
 
 
 def _files(place: str) -> list[File]:
-    url = urllib.parse.urlsplit(place)
+    url = urlsplit(place)
     if url.scheme in ("http", "https"):
         return _listed(_fetch(url))
-    path = Path(urllib.request.url2pathname(url.path) if url.scheme == "file" else place)
+    path = Path(unquote(url.path) if url.scheme == "file" else place)
     page = path / "index.html" if path.is_dir() else path
     linked = _listed(page.read_bytes()) if page.is_file() else []
     return linked or [{"filename": file.name} for file in path.glob("*")]
 
 
-def _fetch(url: urllib.parse.SplitResult) -> bytes:
-    credentials, _, host = url.netloc.rpartition("@")
-    request = urllib.request.Request(url._replace(netloc=host).geturl(), None, {"Accept": _ACCEPT})
-    if credentials:
-        token = base64.b64encode(urllib.parse.unquote(credentials).encode()).decode()
-        request.add_unredirected_header("Authorization", f"Basic {token}")
+def _fetch(url: SplitResult) -> bytes:
+    from pypi_simple import ACCEPT_JSON_PREFERRED, PyPISimple
+
+    host = url.netloc.rpartition("@")[2]
+    login = (unquote(url.username), unquote(url.password or "")) if url.username else None
     try:
-        with urllib.request.urlopen(request, timeout=60) as response:
-            return bytes(response.read())
+        with PyPISimple(auth=login) as client:
+            response = client.s.get(
+                url._replace(netloc=host).geturl(),
+                headers={"Accept": ACCEPT_JSON_PREFERRED},
+                verify=ssl.get_default_verify_paths().cafile or True,
+                timeout=60,
+            )
+        if response.status_code >= 500:
+            response.raise_for_status()
     except OSError as error:
-        if isinstance(error, urllib.error.HTTPError) and error.code < 500:
-            return b""  # Not there. uv will say if that matters.
         raise MachineFault(f"cannot reach the package index at {host}: {error}") from error
+    return response.content if response.ok else b""  # uv will say if that matters.
 
 
 def _listed(page: bytes) -> list[File]:
-    try:
+    # ProjectPage would drop the dates of an HTML page, and take a link's text for its file.
+    from pypi_simple import RepositoryPage
+
+    with suppress(ValueError, KeyError, TypeError):
         return list(json.loads(page)["files"])
-    except (ValueError, KeyError, TypeError):
-        links = _Links()
-        links.feed(page.decode(errors="replace"))
-        return links.files
-
-
-class _Links(HTMLParser):
-    """A page of PEP 503."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.files: list[File] = []
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        given = dict(attrs)
-        if tag == "a" and (href := given.get("href")):
-            name = urllib.parse.unquote(urllib.parse.urlsplit(href).path.rpartition("/")[2])
-            yanked, when = "data-yanked" in given, given.get("data-upload-time")
-            self.files.append({"filename": name, "yanked": yanked, "upload-time": when})
+    return [
+        {
+            "filename": unquote(urlsplit(link.url).path.rpartition("/")[2]),
+            "yanked": "data-yanked" in link.attrs,
+            "upload-time": link.attrs.get("data-upload-time"),
+        }
+        for link in (RepositoryPage.from_html(page).links if page else [])
+    ]
