@@ -61,12 +61,14 @@ def first_failure(outcome: Outcome, traces: list[Trace], logs: Path) -> Blame:
 
 
 def fatal_memory_error(traces: list[Trace]) -> Blame | None:
+    """The first memory error that ended a process, if any did."""
     blames = filter(None, map(_last_words, traces))
     fatal = [blame for blame in blames if blame.is_memory and not blame.inferred]
     return min(fatal, key=lambda blame: blame.time, default=None)
 
 
 def locate(failure: Failure, where: Event) -> None:
+    """Set the failure's phase and graph from the probe's record."""
     if where["phase"] in get_args(Phase):
         failure.phase = where["phase"]
     failure.graph_size = where.get("size") or failure.graph_size

@@ -55,6 +55,7 @@ def diagnose(
 
 
 def where_it_hung(ranks: list[Rank], seconds: float) -> Failure:
+    """The failure for a timeout, with the rank and phase that stalled."""
     failure = Failure(kind="not_memory", evidence="exit", message=f"timed out after {seconds:g} s")
     if ranks:
         # Ranks that wait in a collective have got further than the one that they wait for.

@@ -19,6 +19,7 @@ from pydantic import (
 )
 
 from harness.errors import BadInput
+from harness.text import read_text
 from harness.units import format_size, parse_size
 
 _CARDS = Path(__file__).with_name("cards")
@@ -222,10 +223,7 @@ def _locate(name_or_path: str, base: Path) -> Path:
 
 def _read(path: Path) -> dict[Any, Any]:
     try:
-        # From bytes, PyYAML recognises a byte-order mark and UTF-16.
-        document = yaml.safe_load(path.read_bytes())
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+        document = yaml.safe_load(read_text(path))
     except (yaml.YAMLError, ValueError) as error:
         raise BadInput(f"{path} is not valid YAML: {error}") from None
     if not isinstance(document, dict):

@@ -26,7 +26,7 @@ def test_cuda_totals_are_the_published_ones(name, gib):
     assert round(load_profile(name, Path()).cuda_total_bytes / GiB, 2) == gib
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32-be", "cp1252"])
 def test_a_users_profile_changes_only_what_it_names(tmp_path, encoding):
     text = "extends: h200\r\nmemory:\r\n  total: 2 GiB\r\n"
     (tmp_path / "my card.yaml").write_bytes(text.encode(encoding))

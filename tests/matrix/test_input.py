@@ -115,8 +115,8 @@ def test_a_missing_file_or_a_folder(tmp_path):
             load_matrix(path)
 
 
-def test_a_stray_byte_does_not_garble_utf_8():
-    assert decode("é ✓ ".encode() + b"caf\xe9 \x81") == "é ✓ café \ufffd"
+def test_bytes_that_fit_no_encoding_do_not_garble_utf_8():
+    assert decode("é ✓ ".encode() + b"caf\xe9 \x81") == "é ✓ caf\ufffd \ufffd"
 
 
 @seeded

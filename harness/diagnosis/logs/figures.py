@@ -94,6 +94,7 @@ def detail(occurrence: Occurrence) -> str:
 
 
 def sizes(text: str) -> dict[str, int]:
+    """The bytes that a squashed message states, by their names in `_FORMS`."""
     found: dict[str, int] = {}
     for pattern, units in _PATTERNS:
         if match := pattern.search(text):
@@ -129,6 +130,7 @@ def rank(statement: Statement, writers: list[str]) -> int | None:
 
 
 def holders(failure: Failure, text: str, history: PhaseLog) -> Holders | None:
+    """Who had the GPU's memory, by the message and the lines before it."""
     found, held = sizes(text), Holders()
     if failure.kind == "startup_free_memory":
         if "capacity" in found and "free" in found:

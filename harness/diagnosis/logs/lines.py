@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from harness.diagnosis.logs.source import Excerpt
-from harness.text import decode
 
 #: What `Line.order` skips where a part of the log was left out.
 GAP = 64
@@ -96,7 +95,7 @@ def read_lines(excerpts: Sequence[Excerpt]) -> Iterator[Line]:
 def _rows(excerpt: Excerpt) -> Iterator[tuple[int, tuple[str, str, int]]]:
     data = excerpt.data
     for number, saved in enumerate(data.split(b"\n" if b"\n" in data else b"\r"), excerpt.line):
-        for row in _unpack(saved.decode() if saved.isascii() else decode(saved)):
+        for row in _unpack(saved.decode(errors="replace")):
             for piece in (row,) if len(row) <= _LONGEST else _pieces(row):
                 prefix, text = split_prefix(piece)
                 if prefix or text.strip():

@@ -64,6 +64,7 @@ class Occurrence:
 
 
 def occurrences(transcript: Transcript) -> Iterator[Occurrence]:
+    """Each place where the process reports one of the signatures."""
     claimed: set[int] = set()
     for signature in SIGNATURES:
         for phrase in map(squash, signature.phrases.split("|")):

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from harness.diagnosis.logs.occurrences import Occurrence
 from harness.diagnosis.logs.transcript import Statement, Transcript, squash
 
-#: What the phrases keeps for this module.
+#: The excerpts of a long log keep the lines with these phrases.
 PHRASES = (
     "Traceback (most recent call last)",
     "RuntimeError",
@@ -133,6 +133,7 @@ def _last(pattern: re.Pattern[str], transcript: Transcript) -> int:
 
 
 def is_secondary(statement: Statement) -> bool:
+    """Whether the error only reports that another process has gone."""
     return bool(_SECONDARY.search(squash(statement.text)))
 
 

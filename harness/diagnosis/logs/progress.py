@@ -70,6 +70,7 @@ def stack(transcript: Transcript, statement: Statement) -> range:
 
 
 def frame_phase(transcript: Transcript, statement: Statement) -> Phase:
+    """The phase that the functions in the statement's traceback belong to."""
     stop = statement.last + 1
     # A handler that raises anew shows the outer frames, and vLLM logs some errors before theirs.
     while stop - statement.last < _DEEPEST and transcript.between(stop, stop + 4).startswith(

@@ -12,9 +12,12 @@ from itertools import chain
 from typing import Any, BinaryIO, NamedTuple
 
 from harness.errors import BadInput
-from harness.units import KiB, MiB
+from harness.text import WIDE_ENCODINGS, detect_encoding
+from harness.units import MiB
 
 BLOCK = 1 * MiB
+#: Only this much says how a log is encoded, since a shell may append UTF-16 to UTF-8.
+_HEAD = 128
 
 _PACKED: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
@@ -28,8 +31,6 @@ _NOT_LOGS = {
     rb"%PDF-": "a PDF, not text",
     rb"\x7fELF": "a program or a core dump, not text",
 }
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-_WIDE = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
 class Excerpt(NamedTuple):
@@ -68,7 +69,8 @@ class Source:
             if re.match(magic, first):
                 raise BadInput(f"{self._name} is {what}")
         blocks: Iterator[bytes] = chain([first], iter(lambda: self._fill(read, BLOCK), b""))
-        if encoding := _wide_encoding(first[: 4 * KiB]):
+        # Other logs are read as UTF-8, so that a stray byte does not garble the rest.
+        if (encoding := detect_encoding(first[:_HEAD])) in WIDE_ENCODINGS:
             blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding, "replace"))
         for block in blocks:
             # Zeros are left by log rotation, and by a shell that appends UTF-16 to UTF-8.
@@ -88,17 +90,3 @@ class Source:
                 raise BadInput(f"cannot read {self._name}: {error.strerror}") from error
             raise BadInput(f"{self._name} is damaged: {error}") from error
         return bytes(data)
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    for encoding in _WIDE:
-        if head.startswith("\ufeff".encode(encoding)):
-            return encoding
-    if b"\0" not in head[:64]:
-        return None
-    # A log may open with a progress bar or another script, so all of the head has a vote.
-    for encoding in _WIDE:
-        text = head.decode(encoding, "replace")
-        if 2 * sum(" " <= character <= "~" for character in text) > len(text):
-            return encoding
-    return None

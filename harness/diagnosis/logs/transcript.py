@@ -33,6 +33,7 @@ _MOST_WRITERS = 1024
 
 
 def squash(text: str) -> str:
+    """The text in lower case and without white space."""
     return "".join(text.split()).lower()
 
 
@@ -157,6 +158,7 @@ def _shape(prefix: str) -> str:
 
 
 def transcripts(lines: Iterable[Line]) -> list[Transcript]:
+    """The lines sorted by the process that wrote them."""
     by_writer: dict[str, list[Line]] = {}
     writer, above = "", None
     for line in lines:

@@ -30,7 +30,8 @@ class _Error:
 
 
 def judge(transcripts: list[Transcript]) -> Failure:
-    found = sorted((s for t in transcripts for s in occurrences(t)), key=lambda s: s.order)
+    """The failure that the transcripts report, without advice."""
+    found = sorted((o for t in transcripts for o in occurrences(t)), key=lambda o: o.order)
     memory = [occurrence for occurrence in found if occurrence.signature.kind != "not_memory"]
     errors = _other_errors(transcripts, memory)
     tests_failed = outcome.tests_failed(transcripts)
@@ -41,7 +42,7 @@ def judge(transcripts: list[Transcript]) -> Failure:
     if tests_failed:
         # The next test starts an engine of its own, and its work proves nothing.
         work = dict.fromkeys(work, 0)
-    causes = [s for s in memory if not _survived(s, errors, clean_end, work[s.transcript])]
+    causes = [o for o in memory if not _survived(o, errors, clean_end, work[o.transcript])]
     if causes:
         return _describe(_clearest(causes, work), transcripts)
 
@@ -49,11 +50,11 @@ def judge(transcripts: list[Transcript]) -> Failure:
     if errors := [error for error in errors if error.order > clean_end]:
         error = min(errors, key=lambda e: (not e.fatal, e.secondary, e.order))
         failure = _locate(failure, error.transcript, error.statement, transcripts)
-    if survived := [s for s in memory if s.signature.weight != Weight.HINT]:
+    if survived := [o for o in memory if o.signature.weight != Weight.HINT]:
         failure.doubt = (
             f"Line {survived[0].line.number} reports a memory error, but the process carried on."
         )
-    elif remark := next((s.signature for s in found if s.signature.kind == "not_memory"), None):
+    elif remark := next((o.signature for o in found if o.signature.kind == "not_memory"), None):
         failure.doubt = remark.doubt
         if failure.phase == "unknown":
             failure.phase = remark.phase
@@ -62,9 +63,9 @@ def judge(transcripts: list[Transcript]) -> Failure:
 
 def _other_errors(transcripts: list[Transcript], memory: list[Occurrence]) -> list[_Error]:
     taken = {
-        (s.transcript, row)
-        for s in memory
-        for row in range(s.statement.first, s.statement.last + 1)
+        (o.transcript, row)
+        for o in memory
+        for row in range(o.statement.first, o.statement.last + 1)
     }
     errors = [
         _Error(transcript, statement, fatal, outcome.is_secondary(statement))
@@ -109,7 +110,7 @@ def _clearest(causes: list[Occurrence], work: dict[Transcript, int]) -> Occurren
             occurrence.order,
         )
 
-    last = {s.transcript: s.order for s in causes if s.signature.weight == Weight.SURE}
+    last = {o.transcript: o.order for o in causes if o.signature.weight == Weight.SURE}
     last = dict.fromkeys(work, 0) | last
     first = min(causes, key=merit)
     for other in causes:
