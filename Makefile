@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test test-vllm test-install accuracy lint
+.PHONY: install demo docs test test-fast test-vllm test-install accuracy lint
 
 install: $(INSTALLED)
 
@@ -17,6 +17,13 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
+test-fast: $(INSTALLED)
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow and not vllm and not install" tests
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/generate.py
+	$(BIN)/python -m harness.matrix.schema
+
 test-vllm: $(INSTALLED)
 	$(BIN)/pytest tests/vllm -m vllm
 
@@ -29,4 +36,6 @@ accuracy: $(INSTALLED)
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/python docs/generate.py --check
 	$(BIN)/mypy

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
 
+from harness import GiB, MiB
 from harness.matrix.axis import DEFAULT_SIZES
 from harness.search.algorithms.aim import Extrapolation
 from harness.search.algorithms.boundary import find_edges
 from harness.search.algorithms.edge import Edge
 from harness.search.algorithms.graphs import GraphAim
 from harness.search.algorithms.reading import Aim, Reading, blind
-from harness.units import GiB, MiB
 
 ROOM = 20 * GiB
 

@@ -1,5 +1,53 @@
-"""A multi-GPU memory test harness for LLM inference engines."""
+"""A multi-GPU memory test harness for LLM inference engines. `__all__` is the public API."""
 
-from harness import moves  # noqa: F401
+import importlib
+from typing import TYPE_CHECKING
+
+import vram_harness
+
+# A project's own `harness` must not be hidden because ours comes first on the path.
+if not vram_harness.claimed and (_theirs := vram_harness.other_harness()):
+    vram_harness.install(_theirs)
+else:
+    from harness import moves  # noqa: F401
+    from harness.errors import BadInput, HarnessError, MachineFault
+    from harness.units import GiB, MiB
+
+if TYPE_CHECKING:
+    from harness.api import (
+        bisect_commits,
+        bisect_params,
+        bisect_releases,
+        compare_runs,
+        find_boundaries,
+        run_matrix,
+    )
+    from harness.matrix import load_matrix
+    from harness.results.folder import open_run
+    from harness.run.session import Options
 
 __version__ = "0.1.0"
+__all__ = [
+    "BadInput",
+    "GiB",
+    "HarnessError",
+    "MachineFault",
+    "MiB",
+    "Options",
+    "bisect_commits",
+    "bisect_params",
+    "bisect_releases",
+    "compare_runs",
+    "find_boundaries",
+    "load_matrix",
+    "open_run",
+    "run_matrix",
+]
+_HOMES = {"load_matrix": "matrix", "open_run": "results.folder", "Options": "run.session"}
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that `--help` stays quick."""
+    if name not in __all__:
+        raise AttributeError(f"module 'harness' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"harness.{_HOMES.get(name, 'api')}"), name)

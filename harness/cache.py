@@ -1,7 +1,11 @@
 """Where things that are slow to make, and safe to delete, are kept."""
 
+import hashlib
+import json
 import os
+from dataclasses import asdict, is_dataclass
 from pathlib import Path
+from typing import Any
 
 from harness.errors import MachineFault
 
@@ -18,3 +22,13 @@ def cache_dir(*parts: str) -> Path:
             f"cannot create {folder}: {error.strerror}. Set VRAM_HARNESS_CACHE to another folder."
         ) from error
     return folder
+
+
+def key_of(*data: object) -> str:
+    """A hash of plain data, dataclasses and paths. It outlives a change to a class's name."""
+    text = json.dumps(data, sort_keys=True, default=_plain)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _plain(value: Any) -> object:
+    return asdict(value) if is_dataclass(type(value)) else os.fspath(value)

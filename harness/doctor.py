@@ -17,6 +17,7 @@ from typing import Literal
 
 import psutil
 
+import vram_harness
 from harness.cache import cache_dir
 from harness.cluster.leases import Lease, machine_lock_dir
 from harness.errors import HarnessError, MachineFault
@@ -310,7 +311,7 @@ def _ray() -> Iterator[Check]:
         yield Check("ray", "fail", "Ray is not installed", fix)
         return
     # In another process, because Ray ends the one that it cannot connect.
-    _output(sys.executable, "-c", _START_RAY)
+    _output(*vram_harness.python(_START_RAY))
     yield Check("ray", "ok", "started and stopped a private cluster")
 
 

@@ -12,6 +12,8 @@ class ExitCode(IntEnum):
     #: A dirty GPU, a broken driver, Ray down: the only code that is worth a retry.
     MACHINE_FAULT = 3
     INCONCLUSIVE = 4
+    #: A bug in the harness itself.
+    INTERNAL_ERROR = 5
     INTERRUPTED = 130
 
 
@@ -22,10 +24,14 @@ class HarnessError(Exception):
 
 
 class BadInput(HarnessError):
+    """A mistake in a file or an argument. Exit 2."""
+
     exit_code = ExitCode.BAD_INPUT
 
 
 class MachineFault(HarnessError):
+    """The machine failed, so a retry may work. Exit 3."""
+
     exit_code = ExitCode.MACHINE_FAULT
 
 

@@ -27,9 +27,15 @@ MOVES = {
     "buildkite.steps:Batch": ":ShardGroup",
     "buildkite.verdict": "ci.verdict",
     "buildkite.verdict:Verdict": ":BuildVerdict",
+    "cli.bisect.flags": "cli.options",
+    "cli.bisect.revisions": "api",
+    "cli.bisect.revisions:bisect_and_show": "released:",
+    "cli.damage": "released",
     "cli.options:Json": ":AsJson",
     "cli.options:MatrixFile": ":MatrixPath",
     "cli.options:Settings": ":SetOptions",
+    "cli.output:announce": "api:",
+    "cli.searches:run_search": "released:",
     "cluster.dirt": "cluster.occupancy",
     "cluster.dirt:DirtWatch": ":OccupancyMonitor",
     "cluster.janitor": "cluster.watchdog",
@@ -46,15 +52,20 @@ MOVES = {
     "engine.runner:Runner": ":ModelRunner",
     "engine.settings:Settings": ":EngineSettings",
     "gate": "run.reruns",
+    "gate:updated_baseline": "compare.update:",
     "gpus.profiles:Line": ":OneLine",
+    "matrix.workload:Kind": "matrix.kinds:WorkloadKind",
     "matrix.workload:Launch": ":LaunchMode",
     "probe": "injected.probe",
     "pytest_plugin.messages:Settings": ":HostSettings",
     "report.buildkite": "ci.buildkite.markup",
     "report.digest": "report.summary",
     "report.digest:Digest": ":Summary",
+    "report.html": "report.formats.html",
     "report.html.grid:Grid": ":CaseGrid",
     "report.html.searches:Step": ":StepCard",
+    "report.junit": "report.formats.junit",
+    "report.markdown": "report.formats.markdown",
     "results.advice": "diagnosis.advice",
     "results.assembly": "run.assembly",
     "results.baseline": "compare.baseline",
@@ -76,9 +87,11 @@ MOVES = {
     "results.logs.sightings": "diagnosis.logs.occurrences",
     "results.logs.sightings:Sighting": ":Occurrence",
     "results.logs.sightings:sightings": ":occurrences",
+    "results.model:LOWER_IS_WORSE": "metrics:",
     "results.ranks": "measure.ranks",
     "results.shards": "run.merge",
     "results.tolerance": "compare.rule",
+    "results.tolerance:DEFAULT_BYTES": "metrics:",
     "results.trust": "measure.marginal",
     "results.trust:qualify": ":mark_marginal",
     "results.verdict": "compare.expectations",
@@ -103,6 +116,7 @@ MOVES = {
     "searching:bisect_params": "search.params:",
     "searching:declared_boundaries": "search.boundary:",
     "searching:find_boundary": "search.boundary:",
+    "searching.boundary:distinct": "matrix.questions:",
     "searching.prober": "search.launcher",
     "searching.prober:Prober": ":Launcher",
     "session": "run.session",
@@ -143,7 +157,7 @@ class _OldPath:
     def get_code(self, name: str) -> CodeType:
         """For `python -m`."""
         run = f"__import__('runpy')._run_module_as_main('harness.{_home(self._old)}')"
-        return self._loader.get_code(name) if self._loader else compile(run, name, "exec")  # type: ignore[no-any-return]
+        return self._loader.get_code(name) if self._loader else compile(run, name, "exec")
 
     def _find(self, name: str) -> Any:
         move = MOVES.get(f"{self._old}:{name}")

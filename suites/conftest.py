@@ -1,6 +1,6 @@
 import pytest
 
-from harness.units import GiB
+from harness import GiB
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.units import GiB, MiB
+from harness import GiB, MiB
 
 SIZES = "1,2,4,8,16,...,512"
 MATRIX = "../matrices/incidents/dp-graphs.yaml"

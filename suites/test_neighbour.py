@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.units import MiB
+from harness import MiB
 
 MATRIX = "../matrices/incidents/neighbour.yaml"
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness.units import GiB
+from harness import GiB
 
 MATRIX = "../matrices/incidents/pinned-memory.yaml"
 

@@ -2,8 +2,9 @@
 
     python benchmarks/accuracy/study.py [-k TEXT] [--out DIR]
 
-A second run with the same --out keeps the rows that the first finished; delete the folder after
-changing the emulator. The exit code is 1 if a figure that was not fitted misses its target.
+A second run with the same --out and commit keeps the rows that the first finished; delete the
+folder after changing the emulator. The exit code is 1 if a figure that was not fitted misses its
+target.
 """
 
 import argparse
@@ -14,16 +15,8 @@ from typing import Any
 
 import yaml
 
-from harness.matrix import load_matrix
-from harness.report.progress import LiveProgress
-from harness.report.terminal import console
-from harness.results.folder import RunFolder
+from harness import GiB, Options, load_matrix, run_matrix
 from harness.results.model import CaseResult
-from harness.run.runner import Runner
-from harness.run.session import Options, open_session
-from harness.units import GiB
-from harness.workloads.checkout import Checkout
-from harness.workloads.planner import Planner
 
 HERE = Path(__file__).resolve().parent
 
@@ -71,14 +64,7 @@ def measure(card: str, rows: list[dict[str, Any]], out: Path) -> list[CaseResult
     workload = {"kind": "vllm", "requires": ["vllm=={vllm}"]}
     file = out / "matrix.yaml"
     file.write_text(yaml.safe_dump({"workload": workload, "include": include, "timeout": "40m"}))
-    matrix = load_matrix(file)
-    # No commit, so that a result outlives one.
-    planner = Planner(Checkout(HERE, None))
-    with open_session(Options(emulate=f"4x{card}"), matrix) as session:
-        session.check_workloads(matrix.cases, planner)
-        folder = RunFolder.resume(out, "accuracy", session.box, emulated=True)
-        with LiveProgress(console(stderr=True), len(rows)) as progress:
-            return Runner(session.pool, folder, planner, progress).run(matrix.cases)
+    return run_matrix(load_matrix(file), Options(emulate=f"4x{card}", out=out, resume=True)).cases
 
 
 def main() -> int:

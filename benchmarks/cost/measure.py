@@ -18,10 +18,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from harness import GiB, open_run
 from harness.emulator import EmulatedBox, parse_box
 from harness.packages.environments import interpreter_for
 from harness.results.folder import RunFolder
-from harness.units import GiB
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
@@ -37,7 +37,7 @@ class Figures(NamedTuple):
     peak_bytes: int
 
 
-class Bench:
+class SharedBox:
     """One emulated box, which the harness takes for a real one and so shares with bare runs."""
 
     def __init__(self, folder: Path) -> None:
@@ -96,15 +96,15 @@ class Bench:
             return 0
 
 
-def launch(bench: Bench) -> Iterator[Row]:
+def launch(machine: SharedBox) -> Iterator[Row]:
     script = HERE / "four_ranks.py"
     workload = {"kind": "command", "run": ["{python}", str(script)], "launch": "per_rank"}
-    matrix = bench.matrix(workload=workload, params={"gpus": 4})
+    matrix = machine.matrix(workload=workload, params={"gpus": 4})
     torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=4", "--master-addr=127.0.0.1"]
     bare, whole, case = [], [], []
     for _ in range(REPEATS):
-        bare.append(bench.time(sys.executable, *torchrun, script, python=sys.executable)[0])
-        seconds, run = bench.run(matrix)
+        bare.append(machine.time(sys.executable, *torchrun, script, python=sys.executable)[0])
+        seconds, run = machine.run(matrix)
         whole.append(seconds)
         case.append(run["cases"][0]["seconds"])
     yield "four ranks under bare torchrun, s", min(bare), None
@@ -113,64 +113,64 @@ def launch(bench: Bench) -> Iterator[Row]:
     yield "whole invocation less its case, s", min(whole) - min(case), 4
 
 
-def probe(bench: Bench) -> Iterator[Row]:
-    python = interpreter_for(("vllm==0.19.0",), bench.folder)
+def probe(machine: SharedBox) -> Iterator[Row]:
+    python = interpreter_for(("vllm==0.19.0",), machine.folder)
     argv = [HERE / "start_vllm.py", ROOT / "harness/models/shapes/llama-3.2-1b"]
-    bench.time(python, *argv, python=python)  # Fills the compile cache.
-    (bare, bare_bytes), (probed, probed_bytes) = bench.with_and_without_probe(python, *argv)
+    machine.time(python, *argv, python=python)  # Fills the compile cache.
+    (bare, bare_bytes), (probed, probed_bytes) = machine.with_and_without_probe(python, *argv)
     yield "vLLM's start, s", bare, None
     yield "with the probe, ratio", probed / bare, 1.05
     yield "vLLM's peak on the GPU, GiB", bare_bytes / GiB, None
     yield "added by the probe, bytes", probed_bytes - bare_bytes, 0
 
 
-def pools(bench: Bench) -> Iterator[Row]:
-    (bare, _), (probed, _) = bench.with_and_without_probe(sys.executable, HERE / "pools.py")
+def pools(machine: SharedBox) -> Iterator[Row]:
+    (bare, _), (probed, _) = machine.with_and_without_probe(sys.executable, HERE / "pools.py")
     yield "capturing 2,000 private pools, s", bare, None
     yield "added by the probe, ms per graph", (probed - bare) / 2, None
 
 
-def packing(bench: Bench) -> Iterator[Row]:
+def packing(machine: SharedBox) -> Iterator[Row]:
     rng = random.Random(0)
     cases = [{"n": n, "gpus": rng.choice([1, 2, 4]), "wait": rng.randint(1, 3)} for n in range(40)]
     job = "date +%s.%N >> times; sleep {wait}; date +%s.%N >> times"
     workload = {"kind": "command", "run": ["sh", "-c", job], "launch": "once"}
-    bench.run(bench.matrix(workload=workload, include=cases))
-    times = list(map(float, (bench.folder / "times").read_text().split()))
+    machine.run(machine.matrix(workload=workload, include=cases))
+    times = list(map(float, (machine.folder / "times").read_text().split()))
     ideal = sum(case["gpus"] * case["wait"] for case in cases) / 4
     yield "40 waiting cases with no GPU ever idle, s", ideal, None
     yield "first start to last end, ratio", (max(times) - min(times)) / ideal, 1.15
 
 
-def answers(bench: Bench) -> Iterator[Row]:
+def answers(machine: SharedBox) -> Iterator[Row]:
     for argv in (["--help"], ["list", ROOT / "matrices/quickstart.yaml"]):
-        yield f"{argv[0]}, s", min(bench.time(*HARNESS, *argv)[0] for _ in range(REPEATS)), 0.5
+        yield f"{argv[0]}, s", min(machine.time(*HARNESS, *argv)[0] for _ in range(REPEATS)), 0.5
 
 
-def scaling(bench: Bench) -> Iterator[Row]:
+def scaling(machine: SharedBox) -> Iterator[Row]:
     engine = {"workload": {"kind": "reference"}}
     params = {"model": "tiny", "tp": 2, "cuda_graph_sizes": [1, 2, 4, 8]}
-    bench.run(bench.matrix(**engine, params=params), "--out", "seed")
-    [seed] = RunFolder.open(bench.folder / "seed").run.cases
+    machine.run(machine.matrix(**engine, params=params), "--out", "seed")
+    [seed] = open_run(machine.folder / "seed").cases
     seconds: dict[str, list[float]] = {}
     for count in (1_000, 10_000):
-        folder = RunFolder.create(bench.folder / str(count), "many", "4xL4", emulated=True)
+        folder = RunFolder.create(machine.folder / str(count), "many", "4xL4", emulated=True)
         copies = ({"id": f"n={n}", "params": {"n": n}} for n in range(count))
         folder.finish([seed.model_copy(update=copy) for copy in copies])
         axes = {"max_num_seqs": list(range(1, 101)), "num_prompts": [*range(1, count // 100 + 1)]}
         commands = {
-            "list": ["list", bench.matrix(**engine, params=params, matrix=axes)],
+            "list": ["list", machine.matrix(**engine, params=params, matrix=axes)],
             "compare": ["compare", folder.path, folder.path],
         }
         for form in ("markdown", "junit", "html"):
             commands[f"report, {form}"] = ["report", folder.path, "--format", form]
         for name, argv in commands.items():
-            seconds.setdefault(name, []).append(bench.time(*HARNESS, *argv)[0])
+            seconds.setdefault(name, []).append(machine.time(*HARNESS, *argv)[0])
     for name, (few, many) in seconds.items():
         yield f"{name}: 10,000 cases ({many:.1f} s) over 1,000, ratio", many / few, 10
 
 
-PARTS: dict[str, Callable[[Bench], Iterator[Row]]] = {
+PARTS: dict[str, Callable[[SharedBox], Iterator[Row]]] = {
     part.__name__: part for part in (launch, probe, pools, packing, answers, scaling)
 }
 
@@ -183,7 +183,7 @@ def main() -> None:
         parser.error(f"no part {unknown.pop()}; there are {', '.join(PARTS)}")
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
-            for what, figure, limit in PARTS[name](Bench(Path(folder))):
+            for what, figure, limit in PARTS[name](SharedBox(Path(folder))):
                 target = "" if limit is None else f"at most {limit:g}"
                 missed = ": MISSED" if limit is not None and figure > limit else ""
                 print(f"{what:<60}{figure:>8.2f}  {target}{missed}".rstrip(), flush=True)

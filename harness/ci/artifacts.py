@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.compare.baseline import Baseline
 from harness.errors import MachineFault
-from harness.report import html, junit
+from harness.report.formats import html, junit
 from harness.results.folder import RunFolder, replace_file
 
 

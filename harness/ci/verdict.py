@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from harness.errors import ExitCode
+from harness.metrics import LOWER_IS_WORSE
 from harness.report.wording import plural
 from harness.results.changes import Change
-from harness.results.model import LOWER_IS_WORSE, CaseResult, Finding, Run
+from harness.results.model import CaseResult, Finding, Run
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,8 @@ from harness.cli import (
     report,
     run,
 )
-from harness.errors import ExitCode, HarnessError
+from harness.cli.faults import complain
+from harness.errors import ExitCode
 
 app = typer.Typer(
     help="Find where a multi-GPU job's memory goes, and where it stops fitting.",
@@ -87,10 +88,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, _interrupt)
     try:
         app(prog_name="vram-harness")
-    except HarnessError as error:
-        from harness.report.terminal import console, text
-
-        console(stderr=True).print(text(f"error: {error}", "red"), soft_wrap=True)
-        sys.exit(error.exit_code)
+    except Exception as error:
+        sys.exit(complain(error))
     except KeyboardInterrupt:
         sys.exit(ExitCode.INTERRUPTED)

@@ -5,8 +5,6 @@ from typing import Annotated
 
 import typer
 
-from harness.cli.damage import blaming
-
 
 def command(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
@@ -16,13 +14,12 @@ def command(
     prune: Annotated[bool, typer.Option(help="Drop the cases that the run lacks.")] = False,
 ) -> None:
     """Write or update a baseline file. Committing it is how an increase is accepted."""
+    from harness.compare.update import updated_baseline
     from harness.errors import BadInput
-    from harness.results.folder import RunFolder, replace_file
-    from harness.run.reruns import updated_baseline
+    from harness.results.folder import open_run, replace_file
 
     if output.is_dir() or output.name == "run.json":
         raise BadInput(f"--output names the baseline file, and {output} is not one")
-    with blaming(run):
-        baseline = updated_baseline(output, RunFolder.open(run).run, prune)
+    baseline = updated_baseline(output, open_run(run), prune)
     replace_file(output, baseline.to_yaml().rstrip("\n"))
     print(f"{output} holds {len(baseline.cases)} case{'' if len(baseline.cases) == 1 else 's'}")

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from harness.cli import options as o
-from harness.cli.damage import blaming
 
 
 def command(
@@ -20,21 +19,19 @@ def command(
     """Say whether a run's memory is worse than another's, and why."""
     from harness.compare.baseline import Baseline
     from harness.compare.comparison import compare
-    from harness.errors import BadInput, ExitCode
+    from harness.errors import ExitCode
     from harness.report.comparison import print_comparison
     from harness.report.terminal import console, text
+    from harness.results.folder import open_run
 
-    run = Baseline.load(new).run
-    if run is None:
-        raise BadInput(f"{new} is a baseline file; it goes first, and the new run second")
-    with blaming(base, new):
-        comparison = compare(Baseline.load(base), run, force)
-        out = console(stderr=as_json)
-        # Budgets need no baseline, so they hold even where the runs cannot be compared.
-        broken = [(case, f) for case in run.cases for f in case.findings if f.kind == "budget"]
-        for case, finding in broken:
-            out.print(text(f"{case.id}: {finding.message}", "red"))
-        print_comparison(out, comparison)
+    run = open_run(new)
+    comparison = compare(Baseline.load(base), run, force)
+    out = console(stderr=as_json)
+    # Budgets need no baseline, so they hold even where the runs cannot be compared.
+    broken = [(case, f) for case in run.cases for f in case.findings if f.kind == "budget"]
+    for case, finding in broken:
+        out.print(text(f"{case.id}: {finding.message}", "red"))
+    print_comparison(out, comparison)
     if as_json:
         print(comparison.model_dump_json(indent=1))
     raise typer.Exit(ExitCode.FINDING if broken else comparison.exit_code)

@@ -1,12 +1,12 @@
-"""Exit codes for `git bisect run`, to which 2, 3 and 4 would all mean "bad"."""
+"""Exit codes for `git bisect run`, to which 2 to 5 would all mean "bad"."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import typer
 
-from harness.errors import BadInput, ExitCode, HarnessError
-from harness.report.terminal import console, text
+from harness.cli.faults import complain
+from harness.errors import ExitCode
 from harness.results.model import CaseResult
 
 _GOOD, _BAD, _SKIP, _ABORT = 0, 1, 125, 255
@@ -24,11 +24,12 @@ def git_code(code: ExitCode, results: Iterable[CaseResult]) -> int:
 
 @contextmanager
 def exit_codes_for_git(wanted: bool) -> Iterator[None]:
-    """Bad input may be this commit's alone. The machine's fault ends the bisect."""
+    """Bad input may be this commit's alone. The machine's fault, or ours, ends the bisect."""
     try:
         yield
-    except HarnessError as error:
+    except Exception as error:
         if not wanted:
             raise
-        console(stderr=True).print(text(f"error: {error}", "red"), soft_wrap=True)
-        raise typer.Exit(_SKIP if isinstance(error, BadInput) else _ABORT) from error
+        raise typer.Exit(_SKIP if complain(error) == ExitCode.BAD_INPUT else _ABORT) from error
+    except KeyboardInterrupt:
+        raise typer.Exit(_ABORT if wanted else ExitCode.INTERRUPTED) from None

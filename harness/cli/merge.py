@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from harness.cli import options as o
-from harness.cli.damage import blaming
 
 
 def command(
@@ -16,10 +15,9 @@ def command(
 ) -> None:
     """Put shards together as one run folder, and exit as the whole run would have."""
     from harness.cli.output import show_run
-    from harness.compare.expectations import exit_code
+    from harness.compare.expectations import exit_code_of
     from harness.run.merge import merge
 
-    with blaming(*runs):
-        run = merge(runs, out).run
-        show_run(run, as_json, detail=False)
-    raise typer.Exit(exit_code(run.cases) or (run.comparison.exit_code if run.comparison else 0))
+    run = merge(runs, out).run
+    show_run(run, as_json, detail=False)
+    raise typer.Exit(exit_code_of(run))

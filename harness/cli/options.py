@@ -1,9 +1,14 @@
 """Options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
+
+from harness.errors import ExitCode
 
 MatrixPath = Annotated[Path, Argument(metavar="MATRIX", help="A matrix file.")]
 Keyword = Annotated[
@@ -39,3 +44,48 @@ Jobs = Annotated[
 Stacks = Annotated[bool, Option("--stacks", help="Record which Python lines allocate.")]
 Force = Annotated[bool, Option("--force", help="Compare even across GPUs, drivers or emulation.")]
 AsJson = Annotated[bool, Option("--json", help="One JSON document on stdout; the rest on stderr.")]
+Metric = Annotated[
+    str | None, Option("--metric", metavar="NAME", help="Follow a metric instead of an OOM.")
+]
+Fit = Annotated[
+    list[str] | None,
+    Option("--fit", metavar="KEY=VALUE", help="A setting at which both ends fit. Repeats."),
+]
+
+#: The flag and the default of each field of `Options`.
+_FIELDS = {
+    "out": (Out, None),
+    "python": (Python, None),
+    "emulate": (Emulate, None),
+    "real": (Real, False),
+    "ray_address": (RayAddress, None),
+    "dirty_wait": (DirtyWait, 30),
+    "resume": (Resume, False),
+    "stacks": (Stacks, False),
+    "jobs": (Jobs, None),
+}
+
+
+def launching(*but: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command the flags of `Options`, less those named, as its first argument."""
+    names = [name for name in _FIELDS if name not in but]
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def with_options(**given: Any) -> None:
+            from harness import Options
+
+            try:
+                command(Options(**{name: given.pop(name) for name in names}), **given)
+            except KeyboardInterrupt:
+                raise Exit(ExitCode.INTERRUPTED) from None  # Click would exit 1.
+
+        own = list(inspect.signature(command).parameters.values())[1:]
+        for name in names:
+            flag, default = _FIELDS[name]
+            own.append(inspect.Parameter(name, own[0].kind, annotation=flag, default=default))
+        vars(with_options)["__signature__"] = inspect.Signature(own)
+        with_options.__annotations__ = {each.name: each.annotation for each in own}
+        return with_options
+
+    return decorate

@@ -23,7 +23,8 @@ def command(
     from contextlib import nullcontext
     from pathlib import Path
 
-    from harness.cli.output import announce, run_and_show
+    from harness.api import announce
+    from harness.cli.output import run_and_show
     from harness.errors import BadInput
     from harness.matrix import Case
     from harness.results.folder import RunFolder

@@ -1,5 +1,7 @@
 """`vram-harness report`"""
 
+import importlib
+import pkgutil
 import sys
 from enum import Enum
 from pathlib import Path
@@ -8,16 +10,10 @@ from typing import Annotated
 import typer
 
 from harness.cli import options as o
-from harness.cli.damage import blaming
+from harness.report import formats
 
-
-class Format(str, Enum):
-    html = "html"
-    markdown = "markdown"
-    junit = "junit"
-
-
-_BY_SUFFIX = {".html": Format.html, ".htm": Format.html, ".xml": Format.junit}
+_NAMES = [module.name for module in pkgutil.iter_modules(formats.__path__)]
+Format = Enum("Format", {name: name for name in _NAMES}, type=str)  # type: ignore[misc]
 
 
 def command(
@@ -41,29 +37,18 @@ def command(
     """Write a run as HTML, Markdown or JUnit XML."""
     from harness.compare.baseline import Baseline
     from harness.compare.comparison import compare
-    from harness.errors import BadInput, cannot_write
-    from harness.report import html, junit, markdown
+    from harness.errors import cannot_write
+    from harness.results.folder import open_run
 
-    if not path.exists():
-        raise BadInput(f"{path} is not a run folder: it does not exist")
-    run = Baseline.load(path).run
-    if run is None:
-        raise BadInput(f"{path} is a baseline file, not a run; pass it as --baseline")
-    baseline = Baseline.load(against) if against else None
-    with blaming(path, against):
-        if baseline:
-            run.comparison = compare(baseline, run, force)
-            for case in run.cases:
-                case.findings = [
-                    finding for finding in case.findings if finding.kind != "regression"
-                ]
-
-        form = form or _BY_SUFFIX.get(output.suffix.lower() if output else "", Format.markdown)
-        if form is Format.html:
-            text = html.render(run, baseline)
-        else:
-            text = junit.render(run) if form is Format.junit else markdown.render(run, limit)
-
+    run, baseline = open_run(path), Baseline.load(against) if against else None
+    if baseline:
+        run.comparison = compare(baseline, run, force)
+        for case in run.cases:
+            case.findings = [finding for finding in case.findings if finding.kind != "regression"]
+    writers = {name: importlib.import_module(f"{formats.__name__}.{name}") for name in _NAMES}
+    suffix = output.suffix.lower() if output else ""
+    implied = next((name for name in writers if suffix in writers[name].SUFFIXES), "markdown")
+    text = writers[form.value if form else implied].render(run, baseline=baseline, limit=limit)
     # HTML and XML declare UTF-8, whatever the locale.
     if output is None or str(output) == "-":
         sys.stdout.buffer.write(text.encode())

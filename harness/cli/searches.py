@@ -1,24 +1,17 @@
 """What the commands that search have in common."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from harness.errors import BadInput, ExitCode
-from harness.matrix import Case, Matrix, load_matrix
+from harness.matrix import Matrix, load_matrix
 from harness.report import wording
-from harness.report.progress import LiveProgress
 from harness.report.searches import print_search
 from harness.report.terminal import console, text
-from harness.results.folder import RunFolder
+from harness.results.folder import open_run
 from harness.results.model import AnySearch, Run
-from harness.run.runner import Runner
-from harness.run.session import Options, open_session
-from harness.workloads.checkout import Checkout
-from harness.workloads.planner import Planner
-
-T = TypeVar("T")
 
 
 def load_for_search(path: Path, settings: Sequence[str], searched: Sequence[str]) -> Matrix:
@@ -33,44 +26,15 @@ def load_for_search(path: Path, settings: Sequence[str], searched: Sequence[str]
         return load_for_search(path, [*settings, *missing], rest)
 
 
-def run_search(
-    matrix: Matrix,
-    name: str,
-    ends: Sequence[Case],
-    options: Options,
-    python: str | None,
-    out: Path | None,
-    resume: bool,
-    search: Callable[[Runner], T],
-    check_workloads: bool = True,
-) -> tuple[T, Run]:
-    """Checks `ends`, then searches in a run folder of its own, which is saved however it ends."""
-    planner, errors = Planner(Checkout.around(Path.cwd()), python), console(stderr=True)
-    with open_session(options, matrix) as session:
-        matrix.check_fits(ends, session.widest)
-        matrix.check_models(ends)
-        if check_workloads:  # A revision's workload exists only once it is checked out.
-            session.check_workloads(ends, planner)
-        start = RunFolder.resume if resume else RunFolder.create
-        folder = start(out, f"{matrix.name}-{name}", session.box, session.emulated)
-        if session.notice:
-            errors.print(text(session.notice, "yellow"))
-        errors.print(text(f"Searching on {wording.hardware(folder.run)}"))
-        try:
-            with LiveProgress(errors, None) as progress:
-                found = search(Runner(session.pool, folder, planner, progress))
-        except KeyboardInterrupt:
-            errors.print(text(f"To continue, add --resume --out {folder.path}"), soft_wrap=True)
-            raise
-        finally:
-            run = folder.finish(folder.run.cases)
-    errors.print()
-    return found, run
+def show_one(search: AnySearch, as_json: bool) -> ExitCode:
+    return show(open_run(str(search.run_dir)), [search], search.model_dump(mode="json"), as_json)
 
 
 def show(
     run: Run, searches: Sequence[AnySearch], document: Mapping[str, Any], as_json: bool
 ) -> ExitCode:
+    """Prints the searches, and says whether each has an answer."""
+    console(stderr=True).print()
     out = console(stderr=as_json)
     for search in searches:
         print_search(out, search)

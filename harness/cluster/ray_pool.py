@@ -1,6 +1,8 @@
 """Ray reserves GPUs and host memory in placement groups, and runs a `Node` on each machine."""
 
+import importlib
 import os
+import pickle
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -21,6 +23,7 @@ from ray.util.scheduling_strategies import (
     PlacementGroupSchedulingStrategy,
 )
 
+import vram_harness
 from harness.cluster.health import HealthCheck
 from harness.cluster.leases import Scope
 from harness.cluster.node import Node, NodeSettings
@@ -137,7 +140,19 @@ def _placed(
 # If it dies, the subreapers end its trees, and Ray starts a fresh one for the cases that are left.
 @ray.remote(num_cpus=0, max_restarts=-1)
 class _NodeActor:
-    def __init__(self, settings: NodeSettings) -> None:
+    """Ray puts the user's folder on a worker's path, so nothing of ours may load before `claim`."""
+
+    def __init__(self, settings: bytes) -> None:
+        vram_harness.claim()
+        self.call = importlib.import_module("harness.cluster.ray_pool").NodeServer(settings).call
+
+    def serve(self, *request: Any) -> Any:
+        return self.call(*request)
+
+
+class NodeServer:
+    def __init__(self, pickled: bytes) -> None:
+        settings: NodeSettings = pickle.loads(pickled)
         if settings.environ:
             # Ray was started with a HOME of its own, and caches are found through the user's.
             os.environ.pop("HOME", None)
@@ -166,10 +181,10 @@ class _RemoteNode:
         self._health_checks = (head, HealthCheck("the Ray node", address))
         strategy = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         actor = cast(Any, _NodeActor).options(scheduling_strategy=strategy, max_concurrency=64)
-        self._actor = actor.remote(settings)
+        self._actor = actor.remote(pickle.dumps(settings))
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
-        return lambda *args: _get(self._actor.call.remote(method, *args), *self._health_checks)
+        return lambda *args: _get(self._actor.serve.remote(method, *args), *self._health_checks)
 
 
 def _get(reference: Any, *health_checks: HealthCheck) -> Any:

@@ -1,20 +1,24 @@
 """The part of a run that later runs are held against. It is also a small file, fit to commit."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from harness.compare.growth import graph_costs
 from harness.errors import BadInput
-from harness.results.folder import RunFolder
-from harness.results.model import BoundarySearch, CaseResult, Metrics, RankResult, Run, Status
+from harness.metrics import Metrics
+from harness.results.folder import check_format, open_run, validating
+from harness.results.model import BoundarySearch, CaseResult, RankResult, Run
+from harness.status import Status
 from harness.text import read_text
 from harness.units import MiB
 
 FORMAT = 1
 _HEADER = "# A vram-harness baseline. To accept a change: vram-harness baseline RUN --output FILE\n"
+_PRINTED_RUN = re.compile(r'\s*\{.*"run_dir"\s*:', re.DOTALL)
 #: Stands for a mode or size that is not known.
 _UNKNOWN = "unknown"
 
@@ -131,25 +135,17 @@ class Baseline(BaseModel):
     @classmethod
     def load(cls, path: Path) -> "Baseline":
         """From a run folder, the JSON that `run --json` printed, or a baseline file."""
-        if path.is_dir() or path.name == "run.json":
-            return cls.of(RunFolder.open(path).run)
+        if path.is_dir() or path.name == "run.json" or _PRINTED_RUN.match(text := read_text(path)):
+            return cls.of(open_run(path))
         try:
-            document = yaml.load(read_text(path), getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            document = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
         except yaml.YAMLError as error:
             raise BadInput(f"{path} is damaged, perhaps by a merge: {error}") from error
-        if not isinstance(document, dict) or not {"baseline", "schema"} & set(document):
+        if not isinstance(document, dict) or "baseline" not in document:
             raise BadInput(f"{path} is neither a baseline file nor a run")
-        version = document.get("baseline", document.get("schema"))
-        if isinstance(version, int) and version > FORMAT:
-            raise BadInput(f"{path} has format {version}, which is newer. Upgrade vram-harness.")
-        try:
-            if "baseline" in document:
-                return cls.model_validate(document)
-            return cls.of(Run.model_validate(document))
-        except ValidationError as error:
-            first = error.errors()[0]
-            place = ".".join(map(str, first["loc"]))
-            raise BadInput(f"{path} is damaged: {place}: {first['msg']}") from error
+        check_format(path, document["baseline"], FORMAT)
+        with validating(path):
+            return cls.model_validate(document)
 
     def to_yaml(self) -> str:
         """A figure to a line, in a stable order, so that a diff shows just what changed."""

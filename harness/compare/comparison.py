@@ -4,23 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from harness.compare.baseline import Baseline, BoundaryFigures, CaseFigures, RankFigures
-from harness.compare.expectations import format_metric
-from harness.compare.growth import Growth, grown_graphs, growth
-from harness.compare.rule import allowance
-from harness.results.changes import CaseComparison, Change, Comparison, Verdict
-from harness.results.model import LOWER_IS_WORSE, CaseResult, Run
+from harness.compare.growth import grown_graphs, growth
+from harness.compare.rule import moves
+from harness.metrics import METRICS, format_metric
+from harness.results.changes import CaseComparison, Change, Comparison, Growth, Verdict
+from harness.results.model import CaseResult, Run
 
-_GATED = (
-    "weights_bytes",
-    "activation_peak_bytes",
-    "graph_bytes",
-    "non_torch_bytes",
-    "pinned_host_bytes",
-    "min_headroom_bytes",
-    "kv_tokens",
-)
-#: An engine turns what it saves into KV cache, so its peaks say nothing.
-_GATED_WITHOUT_CACHE = ("peak_allocated_bytes", "peak_reserved_bytes", "peak_device_bytes")
+#: An engine's parts come first. Headroom, KV tokens and the peaks only follow from them.
+_ORDER = sorted(METRICS, key=lambda m: (METRICS[m].gated != "always", METRICS[m].lower_is_worse))
 #: A difference in these makes figures incomparable. The others may be the change under test.
 _DECISIVE = ("emulated", "gpu", "driver", "compile_cache")
 _NOTED = ("torch", "engine", "allocator")
@@ -55,6 +46,7 @@ def compare(base: Baseline, new: Run, force: bool = False) -> Comparison:
 
 
 def summarise(comparison: Comparison) -> Comparison:
+    """Sets the whole comparison's verdict and reasons from those of its parts."""
     parts = comparison.cases + comparison.boundaries
     verdicts = {part.verdict for part in parts} or {"unknown"}
     order: Sequence[Verdict] = ("regressed", "unknown", "improved", "same")
@@ -109,7 +101,7 @@ def _compare_case(
     ranks = [(earlier[r.engine, r.rank], r) for r in new.ranks if (r.engine, r.rank) in earlier]
     # Figures that were cut short are lower bounds, and nothing can be held against those.
     if old.status == "pass":
-        found.changes += _metric_changes(old, new, ranks, result)
+        found.changes += _metric_changes(old, new, result)
     gap = _gap(old, new, ranks) if old.status == new.status == "pass" else None
 
     if any(change.worse for change in found.changes):
@@ -125,44 +117,34 @@ def _compare_case(
     return found
 
 
-def _gated(rank: RankFigures) -> tuple[str, ...]:
-    return _GATED if rank.metrics.kv_cache_bytes is not None else _GATED + _GATED_WITHOUT_CACHE
+def _is_gated(metric: str, rank: RankFigures) -> bool:
+    cached = rank.metrics.kv_cache_bytes is not None
+    return METRICS[metric].gated in (("always",) if cached else ("always", "without_kv_cache"))
 
 
-def _metric_changes(
-    old: CaseFigures,
-    new: CaseFigures,
-    ranks: list[tuple[RankFigures, RankFigures]],
-    result: CaseResult,
-) -> Iterator[Change]:
+def _metric_changes(old: CaseFigures, new: CaseFigures, result: CaseResult) -> Iterator[Change]:
     # The same card differs by about 0.1 GiB between hosts.
     card = abs(old.setting.gpu_bytes - new.setting.gpu_bytes)
-    for metric in _GATED + _GATED_WITHOUT_CACHE:
-        sign, slack = (-1, card) if metric in LOWER_IS_WORSE else (1, 0)
-        moves = []
-        for was, now in ranks:
-            a, b = getattr(was.metrics, metric), getattr(now.metrics, metric)
-            if metric not in _gated(was) or a is None or b is None:
-                continue
-            noise = max(old.noise.get(metric, 0), new.noise.get(metric, 0))
-            allowed = allowance(result.tolerances, metric, was.metrics, noise, slack)
-            harm = sign * (b - a)
-            # What was cut short is never an improvement.
-            if harm > allowed or (-harm > allowed and new.status == "pass"):
-                moves.append((harm > 0, abs(harm), -now.rank, a, b, allowed))
-        if moves:
-            worse, size, rank, a, b, allowed = max(moves)
-            figures = [format_metric(metric, value) for value in (size, a, b)]
-            verb = "rose" if b > a else "fell"
-            message = f"{metric} {verb} by {{}}, from {{}} to {{}}".format(*figures)
+    for metric in _ORDER:
+        gated = [rank for rank in old.ranks if _is_gated(metric, rank)]
+        noise = max(old.noise.get(metric, 0), new.noise.get(metric, 0))
+        slack = card * METRICS[metric].lower_is_worse
+        for move in moves(metric, gated, new.ranks, result.tolerances, noise, slack)[:1]:
+            if move.harm < 0 and new.status != "pass":
+                continue  # What was cut short is never an improvement.
+            size, was, now = (
+                format_metric(metric, n) for n in (abs(move.harm), move.before, move.after)
+            )
+            verb = "rose" if move.after > move.before else "fell"
+            where = f", on rank {move.place.rank}" if len(new.ranks) > 1 else ""
             yield Change(
                 what=metric,
-                rank=-rank,
-                base=a,
-                new=b,
-                tolerance=allowed,
-                worse=worse,
-                message=message + (f", on rank {-rank}" if len(ranks) > 1 else ""),
+                rank=move.place.rank,
+                base=move.before,
+                new=move.after,
+                tolerance=move.tolerance,
+                worse=move.harm > 0,
+                message=f"{metric} {verb} by {size}, from {was} to {now}{where}",
             )
 
 
@@ -177,8 +159,8 @@ def _gap(
     lost = {
         metric
         for was, now in ranks
-        for metric in _gated(was)
-        if getattr(was.metrics, metric) is not None and getattr(now.metrics, metric) is None
+        for metric, value in was.metrics
+        if _is_gated(metric, was) and value is not None and getattr(now.metrics, metric) is None
     }
     return f"No longer measured: {', '.join(sorted(lost))}." if lost else None
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from harness.errors import ExitCode
 from harness.matrix import Case
-from harness.results.model import CaseResult, Finding, Tolerance
-from harness.units import format_size
+from harness.metrics import format_metric
+from harness.results.model import CaseResult, Finding, Run, Tolerance
 
 
 def judge(case: Case, result: CaseResult, gpu_name: str) -> CaseResult:
+    """A copy of the result, with a finding for an unexpected status and each broken budget."""
     expected = case.expected_status(gpu_name)
     findings = []
     if result.status == expected:
@@ -36,8 +37,9 @@ def exit_code(results: Iterable[CaseResult]) -> ExitCode:
     return ExitCode.FINDING if any(result.findings for result in results) else ExitCode.OK
 
 
-def format_metric(metric: str, value: int) -> str:
-    return format_size(value) if metric.endswith("_bytes") else f"{value:,}"
+def exit_code_of(run: Run) -> ExitCode:
+    """Of the cases, or else of the comparison."""
+    return exit_code(run.cases) or (run.comparison.exit_code if run.comparison else ExitCode.OK)
 
 
 def _broken_budgets(case: Case, result: CaseResult) -> Iterable[Finding]:

@@ -8,8 +8,6 @@ from harness.results.changes import GraphGrowth, Growth, LineRow, PhaseGrowth
 from harness.results.model import CaseResult, RankResult
 from harness.units import MiB
 
-__all__ = ["GraphGrowth", "Growth", "graph_costs", "grown_graphs", "growth"]
-
 _SHOWN = 8
 #: A driver's rows move by one 2 MiB step for no reason.
 _FLOOR = 2 * MiB
@@ -18,6 +16,7 @@ _Key = TypeVar("_Key")
 
 
 def growth(before: CaseResult, after: CaseResult) -> Growth:
+    """On the rank that grew most."""
     earlier = {(rank.engine, rank.rank): rank for rank in before.ranks}
     found = [
         _of_rank(earlier[rank.engine, rank.rank], rank)

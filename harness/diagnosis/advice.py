@@ -1,6 +1,7 @@
 """What to try, given what ran out, when, and who held the rest."""
 
-from harness.results.failure import Failure, FailureKind, Holders, Phase
+from harness.results.failure import Failure, Holders, Phase
+from harness.status import FailureKind
 from harness.units import GiB, format_size
 
 _MOST = 3

@@ -33,6 +33,8 @@ class Matrix:
     emulate: str
     cases: list[Case]
     locations: dict[str, Location] = field(repr=False)
+    #: Whether `--set` changed it, so that its cases are not all the file's.
+    overridden: bool = False
 
     def select(self, text: str | None) -> list[Case]:
         """The cases that a `-k` expression names; all of them if it is empty."""
@@ -53,8 +55,9 @@ class Matrix:
         return self.locations.get(key, Location(str(self.path))).error(message)
 
 
-def load_matrix(path: Path, overrides: Sequence[str] = ()) -> Matrix:
-    """`overrides` are the `KEY=VALUE` texts of `--set`."""
+def load_matrix(path: Path | str, overrides: Sequence[str] = ()) -> Matrix:
+    """Reads and checks a matrix file. `overrides` are the `KEY=VALUE` texts of `--set`."""
+    path = Path(path)
     start = Location(str(path), 1)
     document = read_document(path)
     spec = read_spec(document, start)
@@ -92,7 +95,7 @@ def load_matrix(path: Path, overrides: Sequence[str] = ()) -> Matrix:
         for rule in case.boundaries:
             read_axis(case, rule.param, rule.low, rule.high, rule.step, rule.when.at)
     locations = {str(key): key.at for key in document}
-    return Matrix(spec.name or path.stem, path, spec.emulate, cases[0], locations)
+    return Matrix(spec.name or path.stem, path, spec.emulate, cases[0], locations, bool(changes))
 
 
 def _read_overrides(overrides: Sequence[str], grid: Grid, vocabulary: Vocabulary) -> Settings:

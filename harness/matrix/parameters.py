@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.matrix import labels, values
+from harness.matrix.kinds import kinds_where, workload_kinds
 from harness.matrix.location import Location, locate, suggest
 from harness.matrix.sizes import graph_sizes
 
@@ -15,7 +16,6 @@ NAME = r"[^\W\d][\w.-]*"
 #: Placeholders that the harness fills.
 BUILT_IN = ("python", "checkout", "commit")
 
-_ALL = ("reference", "vllm", "command")
 _DTYPES = {
     "bf16": "bfloat16",
     "fp16": "float16",
@@ -45,8 +45,6 @@ def _dtype(value: object) -> str:
 class Parameter:
     read: Callable[[Any], Any]
     description: str
-    #: The workload kinds that read it so. To a command, any other name is the user's own.
-    kinds: tuple[str, ...] = ("reference", "vllm")
     label: Callable[[Any], str] = labels.label
     #: What a rule or -k sees in a case that does not set it.
     default: Any = None
@@ -55,17 +53,17 @@ class Parameter:
 #: In the order that ids show them.
 PARAMETERS = {
     "model": Parameter(values.text, "A shipped name, a folder with config.json, or a hub id."),
-    "dp": Parameter(values.whole, "Data-parallel size.", _ALL, default=1),
-    "tp": Parameter(values.whole, "Tensor-parallel size.", _ALL, default=1),
-    "pp": Parameter(values.whole, "Pipeline-parallel size.", ("vllm", "command"), default=1),
-    "gpus": Parameter(values.whole, "GPUs for the case; by default dp * tp * pp.", _ALL),
+    "dp": Parameter(values.whole, "Data-parallel size.", default=1),
+    "tp": Parameter(values.whole, "Tensor-parallel size.", default=1),
+    "pp": Parameter(values.whole, "Pipeline-parallel size.", default=1),
+    "gpus": Parameter(values.whole, "GPUs for the case; by default dp * tp * pp."),
     "expert_parallel": Parameter(values.flag, "Spread experts over the ranks.", default=False),
     "dtype": Parameter(_dtype, "auto, bfloat16, float16 or float32.", default="auto"),
     "cuda_graph_sizes": Parameter(
-        graph_sizes, 'eager, a list, or text like "1,2,4,8,16,...,512".', _ALL, labels.sizes_label
+        graph_sizes, 'eager, a list, or text like "1,2,4,8,16,...,512".', labels.sizes_label
     ),
-    "max_cuda_graph_size": Parameter(values.count, "Drops the larger capture sizes.", _ALL),
-    "gpu_memory_utilization": Parameter(values.fraction, "Such as 0.9 or 90%.", _ALL),
+    "max_cuda_graph_size": Parameter(values.count, "Drops the larger capture sizes."),
+    "gpu_memory_utilization": Parameter(values.fraction, "Such as 0.9 or 90%."),
     "max_num_seqs": Parameter(values.whole, "The most sequences in one step."),
     "max_model_len": Parameter(values.whole, "The most tokens in one sequence."),
     "max_num_batched_tokens": Parameter(values.whole, "The most tokens in one step."),
@@ -74,7 +72,7 @@ PARAMETERS = {
     "prompt_len": Parameter(values.whole, "Tokens in each prompt."),
     "prompt_logprobs": Parameter(values.count, "Log-probabilities for each prompt token."),
     "cotenant": Parameter(
-        values.size, "Memory that a neighbour holds on each GPU.", _ALL, labels.bytes_label, 0
+        values.size, "Memory that a neighbour holds on each GPU.", labels.bytes_label, 0
     ),
 }
 _ORDER = {name: index for index, name in enumerate(PARAMETERS)}
@@ -136,9 +134,9 @@ class Vocabulary:
         return _FREE
 
     def understands(self, name: str) -> bool:
-        if name in PARAMETERS:
-            return self.kind in PARAMETERS[name].kinds
-        return self.kind == "vllm" and name.startswith(ENGINE_ARGS)
+        """Whether the harness reads it. To a command, any other name is the user's own."""
+        kind = workload_kinds()[self.kind]
+        return name in kind.parameters or bool(kind.package and name.startswith(ENGINE_ARGS))
 
     def known(self) -> list[str]:
         own = sorted(self.placeholders.difference(BUILT_IN, PARAMETERS))
@@ -186,13 +184,16 @@ class Vocabulary:
             raise at.error(f"write {_SYNONYMS[argument]} for {name}, so that its GPUs are reserved")
         if self.understands(name) or name in self.placeholders:
             return
-        if name == "pp" or argument != name:
-            raise at.error(f"{name} is only for `kind: vllm`; this workload is {self.kind}")
+        if name in PARAMETERS or argument != name:
+            others = kinds_where(
+                lambda kind: kind.package and (argument != name or name in kind.parameters)
+            )
+            raise at.error(f"{name} is only for {others}; this workload is {self.kind}")
         hint = suggest(name, self.known())
         if name in _SYNONYMS:
             hint = f"Did you mean {_SYNONYMS[name]!r}?"
-        elif self.kind == "vllm":
-            hint += f" For an argument of vLLM's own, write {ENGINE_ARGS}{name}."
+        elif workload_kinds()[self.kind].package:
+            hint += f" For an argument of the engine's own, write {ENGINE_ARGS}{name}."
         raise at.error(f"unknown parameter {name!r}. {hint}")
 
 

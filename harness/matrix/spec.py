@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Annotated, Any, Literal, cast, get_args
+from typing import Annotated, Any, cast, get_args
 
 from pydantic import (
     BaseModel,
@@ -20,21 +20,13 @@ from pydantic import (
 )
 
 from harness.matrix import placeholders, values
+from harness.matrix.kinds import kinds_where, workload_kinds
 from harness.matrix.location import Location, Table, locate, suggest
 from harness.matrix.parameters import PARAMETERS
-from harness.matrix.workload import CompileCache, Kind, LaunchMode
+from harness.matrix.workload import CompileCache, LaunchMode
+from harness.metrics import METRICS
+from harness.status import FailureKind, Status
 
-Status = Literal["pass", "oom", "error", "timeout", "skipped"]
-FailureKind = Literal[
-    "device_oom",
-    "driver_oom",
-    "pinned_host_oom",
-    "host_oom",
-    "shm_exhausted",
-    "kv_cache_too_small",
-    "startup_free_memory",
-    "not_memory",
-]
 #: Top-level keys like these are ignored: a place for anchors.
 IGNORED_KEYS = r"^(x-|\.|\$schema$)"
 _EXAMPLES = {
@@ -135,7 +127,9 @@ class Section(BaseModel):
 class WorkloadSpec(Section):
     """What each case runs."""
 
-    kind: Annotated[Kind, _one_of(Kind)]
+    kind: Annotated[str, BeforeValidator(lambda v: values.choice(v, tuple(workload_kinds())))] = (
+        Field(json_schema_extra=lambda schema: schema.update(enum=[*workload_kinds()]))
+    )
     run: Annotated[list[_Template], _one_or_many(_words, _Template)] = Field(
         [], description="A command's arguments, or one string to split. No shell is involved."
     )
@@ -153,9 +147,9 @@ class WorkloadSpec(Section):
     )
 
     @model_validator(mode="after")
-    def _only_vllm_compiles(self) -> "WorkloadSpec":
-        if self.compile_cache and self.kind != "vllm":
-            raise ValueError("compile_cache is only for `kind: vllm`")
+    def _only_engines_compile(self) -> "WorkloadSpec":
+        if self.compile_cache and not workload_kinds()[self.kind].package:
+            raise ValueError(f"compile_cache is only for {kinds_where(lambda k: k.package)}")
         return self
 
 
@@ -209,26 +203,21 @@ class TokenBudget(Budget):
     max: _Count | None = None
 
 
-class Budgets(Section):
-    """Limits on each case's worst rank."""
-
-    peak_allocated_bytes: Budget | None = None
-    peak_reserved_bytes: Budget | None = None
-    non_torch_bytes: Budget | None = None
-    peak_device_bytes: Budget | None = None
-    min_headroom_bytes: Budget | None = None
-    graph_bytes: Budget | None = None
-    weights_bytes: Budget | None = None
-    activation_peak_bytes: Budget | None = None
-    kv_cache_bytes: Budget | None = None
-    kv_tokens: TokenBudget | None = None
-    pinned_host_bytes: Budget | None = None
-
+class _Limits(Section):
     @classmethod
     def _hint(cls, key: str) -> str:
         if key == "min_free_bytes":
             return "PyTorch frees its cache on demand, so put the budget on min_headroom_bytes."
         return super()._hint(key)
+
+
+_BUDGETS = {"bytes": Budget | None, "tokens": TokenBudget | None}
+Budgets: Any = create_model(
+    "Budgets",
+    __base__=_Limits,
+    __doc__="Limits on each case's worst rank.",
+    **cast(Any, {n: (_BUDGETS[m.unit], None) for n, m in METRICS.items() if n != "min_free_bytes"}),
+)
 
 
 def _share(value: object) -> float:

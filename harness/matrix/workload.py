@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 from harness.matrix.placeholders import fill, fill_words
 
-Kind = Literal["reference", "vllm", "command"]
 LaunchMode = Literal["per_rank", "once"]
 CompileCache = Literal["cold", "warm"]
 
@@ -17,7 +16,7 @@ CompileCache = Literal["cold", "warm"]
 class Workload:
     """As written, with placeholders, until `Case.resolve` fills them."""
 
-    kind: Kind
+    kind: str
     run: list[str] = field(default_factory=list)
     #: How a command starts. An engine starts its ranks in its own way.
     launch: LaunchMode = "once"

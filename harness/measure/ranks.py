@@ -7,8 +7,9 @@ from itertools import count, groupby
 from harness.measure.events import Event, Trace
 from harness.measure.graphs import Graph, graph_total, graphs_in, rows_of
 from harness.measure.intervals import Interval, MemoryReading, intervals_of
+from harness.metrics import METRICS, Metrics
 from harness.results.changes import LineRow
-from harness.results.model import Metrics, PhaseRow, RankResult
+from harness.results.model import PhaseRow, RankResult
 from harness.units import MiB
 from harness.workloads.launch import Launch, Process
 
@@ -129,11 +130,8 @@ def result_of(rank: Rank, launched: float, fatal_oom: Event | None) -> RankResul
         min_headroom_bytes=min(i.headroom for i in intervals),
         min_free_bytes=max(min(i.room - i.peak_reserved for i in intervals), 0),
         graph_bytes=graph_bytes if _reached_capture(rank) else None,
-        weights_bytes=figures.pop("weights_bytes", None),
-        activation_peak_bytes=figures.pop("activation_peak_bytes", None),
-        kv_cache_bytes=figures.pop("kv_cache_bytes", None),
-        kv_tokens=figures.pop("kv_tokens", None),
         pinned_host_bytes=max(pinned, default=None),
+        **{name: figures.pop(name, None) for name, each in METRICS.items() if each.reported_in},
     )
     return RankResult(
         rank=rank.number,

@@ -3,7 +3,6 @@
 import os
 import pickle
 import subprocess
-import sys
 import time
 from multiprocessing.connection import Client
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import pytest
 from filelock import FileLock
 
+import vram_harness
 from harness.errors import MachineFault
 from harness.pytest_plugin import MEETING
 from harness.pytest_plugin.messages import SOCKET, HostSettings
@@ -59,7 +59,7 @@ def _start_host(config: pytest.Config, folder: Path) -> None:
     with (folder / _LOG).open("wb") as log:
         # In a session of its own, so that Ctrl-C reaches the tests and it then winds up in order.
         host = subprocess.Popen(
-            [sys.executable, "-m", "harness.pytest_plugin.host", folder],
+            [*vram_harness.python("from harness.pytest_plugin.host import main; main()"), folder],
             cwd=config.invocation_params.dir,
             env=_ENVIRON,
             stdin=subprocess.PIPE,

@@ -16,9 +16,9 @@ from harness.errors import BadInput, HarnessError, MachineFault
 from harness.gpus.choice import GpuChoice
 from harness.gpus.inventory import Gpu
 from harness.matrix import Case, Matrix, load_matrix
-from harness.pytest_plugin import MACHINE_FAULT, MEETING
+from harness.pytest_plugin import INTERNAL_ERROR, MACHINE_FAULT, MEETING
 from harness.pytest_plugin.client import ask, options_of
-from harness.pytest_plugin.messages import Describe, Description, Work
+from harness.pytest_plugin.messages import Describe, Description, HostCrashed, Work
 from harness.pytest_plugin.work import run_declared, run_one, run_unjudged
 from harness.report.comparison import comparison_block
 from harness.report.terminal import case_details, console
@@ -185,6 +185,9 @@ class Vram:
             if isinstance(error, MachineFault):
                 self._item.user_properties.append((MACHINE_FAULT, True))
             raise pytest.fail.Exception(str(error), pytrace=False) from None
+        except HostCrashed:
+            self._item.user_properties.append((INTERNAL_ERROR, True))
+            raise
 
 
 @contextmanager

@@ -23,7 +23,15 @@ from harness.cluster.pool import ScopedPool
 from harness.emulator import BoxSpec
 from harness.errors import HarnessError
 from harness.gpus.choice import GpuChoice
-from harness.pytest_plugin.messages import SOCKET, Describe, Description, HostSettings, Stop, Work
+from harness.pytest_plugin.messages import (
+    SOCKET,
+    Describe,
+    Description,
+    HostCrashed,
+    HostSettings,
+    Stop,
+    Work,
+)
 from harness.results.folder import RunFolder
 from harness.results.model import CaseResult, Run
 from harness.run.runner import Runner
@@ -81,7 +89,9 @@ class Host:
             except HarnessError as error:
                 reply = error
             except Exception:
-                reply = RuntimeError(f"vram-harness failed:\n{traceback.format_exc()}")
+                reply = HostCrashed(
+                    f"this is a bug in vram-harness. Please report it:\n{traceback.format_exc()}"
+                )
             with client:
                 client.send(reply)
         except (OSError, EOFError):
@@ -163,7 +173,3 @@ def main() -> None:
         shutil.rmtree(folder, ignore_errors=True)
     if host.stopper:
         host.stopper.send(run)
-
-
-if __name__ == "__main__":
-    main()

@@ -52,6 +52,10 @@ class Work:
     arguments: tuple[Any, ...] = ()
 
 
+class HostCrashed(RuntimeError):
+    """The answer when the harness itself has failed. It holds the traceback."""
+
+
 @dataclass(frozen=True)
 class Stop:
     """Answered, once everything is gone, with the run if there was one."""

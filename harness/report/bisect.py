@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
-from harness.compare.expectations import format_metric
+from harness.metrics import format_metric
 from harness.report import wording
 from harness.report.growth import growth_block
 from harness.report.terminal import plain_table, text
@@ -27,6 +27,7 @@ def title(search: RevisionBisect) -> str:
 
 
 def short(search: RevisionBisect, revision: str) -> str:
+    """A hash cut to ten digits, or a whole version."""
     return revision[:10] if search.kind == "commits" else revision
 
 
@@ -63,10 +64,17 @@ def launch_table(search: RevisionBisect) -> Table:
     for number, probe in sorted(enumerate(search.probes, start=1), key=order):
         settings = (wording.setting(k, v) for k, v in probe.params.items() if k != "revision")
         name = " ".join([short(search, probe.params["revision"]), *settings])
-        value = getattr(probe.metrics, search.metric) if search.metric else None
-        figure = _figure(search, value) if probe.status == "pass" and value is not None else ""
+        value = probe_figure(probe, search.metric)
+        figure = "" if value is None else _figure(search, value)
         table.add_row(str(number), text(name), text(wording.outcome(probe)), figure)
     return table
+
+
+def probe_figure(probe: Probe, metric: str | None) -> int | None:
+    """The figure that a search went by. A failed launch's would read as a saving."""
+    if probe.status != "pass" or not metric:
+        return None
+    return getattr(probe.metrics, metric) if probe.figure is None else probe.figure
 
 
 def _name(search: RevisionBisect, revision: Revision) -> str:
@@ -109,7 +117,8 @@ def _shift(search: RevisionBisect, shift: Shift) -> str:
     sides = f"{_figure(search, shift.before)} -> {_figure(search, shift.after)}"
     settings = "".join(f" with {wording.setting(*pair)}" for pair in shift.setting.items())
     delta = "+" * (shift.delta > 0) + _figure(search, shift.delta)
-    return f"{search.metric} {sides} ({delta}){settings}"
+    rank = "" if shift.rank is None else f" on rank {shift.rank}"
+    return f"{search.metric} {sides} ({delta}){rank}{settings}"
 
 
 def _figure(search: RevisionBisect, value: int) -> str:

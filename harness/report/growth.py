@@ -2,8 +2,8 @@
 
 from rich.table import Table
 
-from harness.compare.growth import GraphGrowth, Growth
 from harness.report.terminal import text
+from harness.results.changes import GraphGrowth, Growth
 from harness.units import format_size
 
 _LINES = 5

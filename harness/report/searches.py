@@ -7,7 +7,7 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
-from harness.compare.expectations import format_metric
+from harness.metrics import format_metric
 from harness.report import bisect, wording
 from harness.report.terminal import failure_block, plain_table, text
 from harness.results.model import AnySearch, BoundarySearch, ParamsBisect, Probe, RevisionBisect

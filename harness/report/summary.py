@@ -10,7 +10,7 @@ from typing import Literal
 
 from rich.console import Console
 
-from harness.compare.expectations import format_metric
+from harness.metrics import METRICS, Metrics, format_metric
 from harness.report import bisect, wording
 from harness.report.comparison import headline
 from harness.report.growth import graph_words
@@ -22,7 +22,6 @@ from harness.results.model import (
     AnySearch,
     BoundarySearch,
     CaseResult,
-    Metrics,
     ParamsBisect,
     RevisionBisect,
     Run,
@@ -31,25 +30,7 @@ from harness.units import format_size
 
 Tone = Literal["bad", "unsure", "good"]
 
-LABELS = {
-    "min_headroom_bytes": "Headroom",
-    "weights_bytes": "Weights",
-    "kv_cache_bytes": "KV cache",
-    "kv_tokens": "KV tokens",
-    "activation_peak_bytes": "Activations",
-    "graph_bytes": "Graphs",
-    "non_torch_bytes": "Non-torch",
-    "peak_allocated_bytes": "Peak allocated",
-    "peak_reserved_bytes": "Peak reserved",
-    "pinned_host_bytes": "Pinned host",
-}
-#: A failure in a later phase does not cut these short.
-_SETTLED_IN = {
-    "weights_bytes": "load",
-    "activation_peak_bytes": "profile",
-    "kv_cache_bytes": "kv_cache",
-    "kv_tokens": "kv_cache",
-}
+LABELS = {name: metric.label for name, metric in METRICS.items() if metric.column is not None}
 _TONES: tuple[Tone, ...] = ("bad", "unsure", "good")
 _LINES = 5
 # Controls, what XML and UTF-8 cannot hold, and the marks that reorder the text around them.
@@ -204,6 +185,7 @@ class Summary:
 
 
 def printable(value: object) -> str:
+    """Text with its control characters spelt out."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(value))
 
 
@@ -213,7 +195,7 @@ def figure(case: CaseResult, name: str, metrics: Metrics | None = None) -> str:
     if value is None or (case.lower_bound and name == "min_headroom_bytes"):
         return ""
     phase = case.failure.phase if case.failure else "unknown"
-    settled = name in _SETTLED_IN and phase not in (_SETTLED_IN[name], "unknown")
+    settled = phase != "unknown" and METRICS[name].reported_in not in (None, phase)
     return "≥ " * (case.lower_bound and not settled) + format_metric(name, value)
 
 
@@ -249,6 +231,7 @@ def growth_facts(growth: Growth) -> Iterator[tuple[str, str]]:
 
 
 def question(search: AnySearch) -> str:
+    """What a search was asked, in one line."""
     if isinstance(search, BoundarySearch):
         low, high = (wording.value(search.param, end) for end in (search.low, search.high))
         asked = f"Boundary of {search.param} from {low} to {high}"

@@ -12,24 +12,16 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from harness.metrics import METRICS, Metrics
 from harness.report import wording
 from harness.results.failure import Failure
-from harness.results.model import CaseResult, Metrics, RankResult, Run
+from harness.results.model import CaseResult, RankResult, Run
 from harness.units import GiB, MiB, format_size
 
 WIDTH = 100
 _ROW_LIMIT = 24
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-_PARTS = {
-    "weights_bytes": "weights",
-    "kv_cache_bytes": "KV",
-    "activation_peak_bytes": "activ.",
-    "graph_bytes": "graphs",
-    "non_torch_bytes": "non-\ntorch",
-    "peak_allocated_bytes": "peak\nalloc.",
-    "peak_reserved_bytes": "peak\nreserved",
-    "min_headroom_bytes": "head-\nroom",
-}
+_PARTS = {name: metric.heading for name, metric in METRICS.items() if metric.heading}
 
 
 def console(file: IO[str] | None = None, stderr: bool = False) -> Console:
@@ -158,18 +150,29 @@ def plain_table(labels: Sequence[str], numbers: Sequence[str] = ()) -> Table:
     return table
 
 
-def case_table(cases: list[CaseResult]) -> Table:
+def case_table(cases: list[CaseResult]) -> RenderableType:
+    """A row for each case. As in `df`, a long name gets a line of its own and is never broken."""
     parts = _measured(case.metrics for case in cases)
-    table = plain_table(["case", "status"], [_PARTS[part] for part in parts])
-    table.columns[1].no_wrap = True
-    for case in cases:
-        # Spaces let a long id wrap between its parameters.
-        name = text(case.id.replace(",", " "))
-        table.add_row(name, status_of(case), *_cells(case.metrics, parts, case.lower_bound))
+    rows = [[_PARTS[part] + " " for part in parts]]
+    rows += [_cells(case.metrics, parts, case.lower_bound) for case in cases]
+    widths = [max(map(len, column)) + 1 for column in zip(*rows, strict=True)]
+    names = [text("case", "bold"), *(text(case.id.replace(",", " ")) for case in cases)]
+    statuses = [text("status", "bold"), *map(status_of, cases)]
+    wide = max(map(len, statuses))
+    indent = min(max(map(len, names)) + 2, WIDTH - wide - sum(widths))
+    lines = []
+    for name, status, cells in zip(names, statuses, rows, strict=True):
+        if len(name) >= indent:
+            lines.append(name)
+            name = Text()
+        name.align("left", indent)
+        status.align("left", wide)
+        lines.append(Text.assemble(name, status, "".join(map(str.rjust, cells, widths)).rstrip()))
+    lines.insert(1, Text("─" * len(lines[0])))
     if parts:
-        cut = any(case.lower_bound and case.ranks for case in cases)
-        table.caption = "GiB, on each case's worst rank." + cut * " + marks a figure cut short."
-    return table
+        cut = " + marks a figure cut short." * any(c.lower_bound and c.ranks for c in cases)
+        lines.append(Text(f"GiB, on each case's worst rank. alloc. is the peak.{cut}", "dim"))
+    return Group(*lines)
 
 
 def _rank_table(case: CaseResult) -> Table:
@@ -208,10 +211,10 @@ def _cells(metrics: Metrics, parts: list[str], cut_short: bool) -> list[str]:
     cells = []
     for part in parts:
         value = getattr(metrics, part)
-        if cut_short and part == "min_headroom_bytes":
+        if cut_short and METRICS[part].lower_is_worse:
             value = None
-        grows = part in ("graph_bytes", "non_torch_bytes") or part.startswith("peak_")
-        cells.append(_gib(value) + ("+" if cut_short and grows and value is not None else " "))
+        grows = cut_short and value is not None and not METRICS[part].reported_in
+        cells.append(_gib(value) + ("+" if grows else " "))
     return cells
 
 

@@ -27,6 +27,8 @@ class Shift(BaseModel):
     delta: int | None
     #: Whether the later one is the worse.
     worse: bool
+    #: The rank whose figures these are. None is the worst rank.
+    rank: int | None = None
     #: What was changed in the case, so that both sides would fit.
     setting: dict[str, Any] = {}
 

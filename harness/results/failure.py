@@ -4,16 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-FailureKind = Literal[
-    "device_oom",
-    "driver_oom",
-    "pinned_host_oom",
-    "host_oom",
-    "shm_exhausted",
-    "kv_cache_too_small",
-    "startup_free_memory",
-    "not_memory",
-]
+from harness.status import FailureKind
+
 Phase = Literal["load", "profile", "kv_cache", "capture", "warmup", "serve", "unknown"]
 
 

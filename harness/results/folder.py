@@ -70,27 +70,8 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
-        path = (path.parent if path.name == "run.json" else path).absolute()
-        if not (path / "run.json").is_file():
-            raise BadInput(f"{path} is not a run folder: it has no run.json")
-        document = _read_json(path / "run.json")
-        version = document.get("schema") if isinstance(document, dict) else None
-        if isinstance(version, int) and version > SCHEMA:
-            raise BadInput(
-                f"{path} has format {version}, and this release reads up to {SCHEMA}. "
-                "Upgrade vram-harness."
-            )
-        with _validating(path):
-            run = Run.model_validate(document)
-            cases = {(case.group, case.id): case for case in run.cases}
-            listed = {case.folder for case in run.cases if case.status != "skipped"}
-            for file in sorted(path.glob("cases/*/result.json")):
-                if str(file.parent.relative_to(path)) not in listed:
-                    case = CaseResult.model_validate(_read_json(file))
-                    cases[case.group, case.id] = case
-        run.searches = _searches(path) or run.searches
-        run.cases, run.run_dir = list(cases.values()), str(path)
-        return cls(path, run)
+        run = open_run(path)
+        return cls(Path(run.run_dir), run)
 
     @classmethod
     def resume(cls, path: Path | None, name: str, box: str, emulated: bool) -> "RunFolder":
@@ -110,7 +91,7 @@ class RunFolder:
 
     def finished(self) -> dict[str, CaseResult]:
         """By `CaseResult.fingerprint`."""
-        with _validating(self.path):
+        with validating(self.path):
             files = sorted(self.path.glob("probes/*/result.json"))
             probes = [CaseResult.model_validate(_read_json(file)) for file in files]
         done = (case for case in (*probes, *self.run.cases) if case.status != "skipped")
@@ -164,7 +145,7 @@ class RunFolder:
         """Every shard's cases, as not yet run. Empty if this is no shard."""
         file = self.path / "shard.json"
         unrun = {"status": "skipped", "emulated": self.run.emulated, "notes": ["No shard ran it."]}
-        with _validating(self.path):
+        with validating(self.path):
             listed = _ROSTER.validate_python(_read_json(file) if file.exists() else [])
             return [CaseResult.model_validate(case | unrun) for case in listed]
 
@@ -186,20 +167,58 @@ class RunFolder:
         return f"{_safe(self._secrets.in_text(name))}-{digest}"
 
 
+def open_run(path: Path | str) -> Run:
+    """A stored run, from its folder or from the JSON that `--json` printed."""
+    path = Path(path).absolute()
+    file = path if path.is_file() else path / "run.json"
+    if not file.is_file():
+        why = "it has no run.json" if path.exists() else "it does not exist"
+        raise BadInput(f"{path} is not a run folder: {why}")
+    if file.suffix in (".yaml", ".yml"):
+        raise BadInput(f"{path} is not a run. If it is a baseline file, pass it as the baseline.")
+    document = _read_json(file)
+    check_format(path, document.get("schema") if isinstance(document, dict) else None, SCHEMA)
+    with validating(path):
+        run = Run.model_validate(document)
+        if file.name != "run.json":
+            return run
+        # A run that was killed has finished cases that its list lacks.
+        path, cases = file.parent, {(case.group, case.id): case for case in run.cases}
+        listed = {case.folder for case in run.cases if case.status != "skipped"}
+        for result in sorted(path.glob("cases/*/result.json")):
+            if str(result.parent.relative_to(path)) not in listed:
+                case = CaseResult.model_validate(_read_json(result))
+                cases[case.group, case.id] = case
+    run.searches = _searches(path) or run.searches
+    run.cases, run.run_dir = list(cases.values()), str(path)
+    return run
+
+
+def check_format(path: Path, version: object, newest: int) -> None:
+    """Refuses what a later release wrote."""
+    if isinstance(version, int) and version > newest:
+        raise BadInput(
+            f"{path} has format {version}, and this release reads up to {newest}. "
+            "Upgrade vram-harness."
+        )
+
+
 def _searches(path: Path) -> list[AnySearch]:
-    with _validating(path):
+    with validating(path):
         documents = [_read_json(file) for file in sorted(path.glob("searches/*.json"))]
-        return TypeAdapter(list[AnySearch]).validate_python(documents)
+        found = TypeAdapter(list[AnySearch]).validate_python(documents)
+    return [search.model_copy(update={"run_dir": str(path)}) for search in found]
 
 
 @contextmanager
-def _validating(path: Path) -> Iterator[None]:
+def validating(path: Path) -> Iterator[None]:
+    """Turns a wrong value in a stored file into a message that says where it is."""
     try:
         yield
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the document"
-        raise BadInput(f"the run in {path} is damaged: {place}: {first['msg']}") from error
+        raise BadInput(f"{path} is damaged: {place}: {first['msg']}") from error
 
 
 def _safe(name: str) -> str:

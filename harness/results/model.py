@@ -4,41 +4,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from harness.metrics import Metrics
 from harness.results.changes import Comparison, LineRow
 from harness.results.culprits import Creep, Culprit, HiddenStep, Revision
 from harness.results.failure import Failure
+from harness.status import Status
 
 SCHEMA = 1
-
-Status = Literal["pass", "oom", "error", "timeout", "skipped"]
-
-#: For every other metric, more is worse.
-LOWER_IS_WORSE = frozenset({"min_headroom_bytes", "min_free_bytes", "kv_tokens"})
-
-
-class Metrics(BaseModel):
-    """Defined in docs/measurements.md."""
-
-    peak_allocated_bytes: int | None = None
-    peak_reserved_bytes: int | None = None
-    non_torch_bytes: int | None = None
-    peak_device_bytes: int | None = None
-    min_headroom_bytes: int | None = None
-    min_free_bytes: int | None = None
-    graph_bytes: int | None = None
-    weights_bytes: int | None = None
-    activation_peak_bytes: int | None = None
-    kv_cache_bytes: int | None = None
-    kv_tokens: int | None = None
-    pinned_host_bytes: int | None = None
-
-    @classmethod
-    def worst(cls, ranks: list["Metrics"]) -> "Metrics":
-        worst = {}
-        for name in cls.model_fields:
-            values = [value for rank in ranks if (value := getattr(rank, name)) is not None]
-            worst[name] = (min if name in LOWER_IS_WORSE else max)(values, default=None)
-        return cls(**worst)
 
 
 class GraphRow(BaseModel):
@@ -179,6 +151,8 @@ class Probe(BaseModel):
     marginal: bool = False
     failure: Failure | None = None
     metrics: Metrics = Metrics()
+    #: The metric that a bisect follows, on the rank that it follows, as the gate reads it.
+    figure: int | None = None
     seconds: float | None = None
     folder: str | None = None
 
@@ -195,6 +169,8 @@ class Search(BaseModel):
     #: In the order that they were asked for.
     probes: list[Probe] = []
     notes: list[str] = []
+    #: The run folder that holds it. Not stored, since a folder can move.
+    run_dir: str | None = Field(default=None, exclude=True)
 
 
 class Boundary(BaseModel):
@@ -256,7 +232,7 @@ class RevisionBisect(Search):
     #: No metric was asked for, so the one that explains the OOM is followed.
     by_status: bool
     metric: str | None = None
-    #: The smallest change that counted, and the spread between launches of one revision.
+    #: The largest change that did not count, and the spread between launches of one revision.
     threshold: int | None = None
     noise: int = 0
     #: The ends and all that was tried.

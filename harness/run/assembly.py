@@ -9,7 +9,9 @@ from harness.matrix import Case
 from harness.measure.events import Trace, read_traces
 from harness.measure.marginal import mark_marginal
 from harness.measure.ranks import derive_ranks, result_of
-from harness.results.model import CaseResult, Environment, Metrics, RankResult, Status
+from harness.metrics import Metrics
+from harness.results.model import CaseResult, Environment, RankResult
+from harness.status import Status
 from harness.workloads.launch import Launch
 
 

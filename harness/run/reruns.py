@@ -1,15 +1,15 @@
 """What a gate needs beyond one run of the cases: repeats to learn noise, and a rerun to confirm."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from harness.compare.baseline import Baseline
 from harness.compare.comparison import compare, summarise
-from harness.errors import BadInput, MachineFault
+from harness.errors import MachineFault
 from harness.matrix import Case
+from harness.metrics import Metrics
 from harness.results.changes import Comparison
 from harness.results.folder import RunFolder
-from harness.results.model import AnySearch, CaseResult, Finding, Metrics, Run
+from harness.results.model import AnySearch, CaseResult, Finding, Run
 from harness.run.runner import Runner
 
 
@@ -60,50 +60,13 @@ def confirm(first: Comparison, second: Comparison) -> None:
     for part in first.cases:
         if part.verdict != "regressed":
             continue
-        worse = (
-            {change.what for change in again[part.id].changes if change.worse}
-            if part.id in again
-            else set()
-        )
+        worse = {change.what for change in again[part.id].changes if change.worse}
         passing = [change for change in part.changes if change.worse and change.what not in worse]
         part.changes = [change for change in part.changes if change not in passing]
-        if part.id not in again:
-            part.verdict = "unknown"
-            part.notes.insert(0, "The rerun that should confirm a regression did not run.")
-        elif not any(change.worse for change in part.changes):
+        if not any(change.worse for change in part.changes):
             part.verdict, part.growth = "same", None
         part.notes += [f"Not seen in a second run: {change.message}." for change in passing]
     summarise(first)
-
-
-def updated_baseline(file: Path, run: Run, prune: bool = False) -> Baseline:
-    """The file's baseline with the run's changes. A case that is within tolerance stays as it is.
-
-    That keeps the diff to what a reviewer must accept, and stops small steps from adding up unseen.
-    """
-    new = Baseline.of(run)
-    if not new.cases:
-        raise BadInput(f"the run in {run.run_dir} has no finished case to make a baseline from")
-    if not file.exists():
-        return new
-    old = Baseline.load(file)
-    same = {
-        (part.group or run.name, part.id)
-        for part in compare(old, run).cases
-        if part.verdict == "same"
-    }
-    fresh = {(case.group, case.id): case for case in new.cases}
-    cases = {
-        (case.group, case.id): case
-        for case in old.cases
-        if not prune or (case.group, case.id) in fresh
-    }
-    for key, case in fresh.items():
-        if key not in same or key not in cases or case.noise:
-            cases[key] = case
-    kept = [] if prune else old.boundaries
-    boundaries = {(b.group, b.case, b.param): b for b in (*kept, *new.boundaries)}
-    return Baseline(cases=list(cases.values()), boundaries=list(boundaries.values()))
 
 
 def _rerun(runner: Runner, cases: Sequence[Case], name: str) -> Run:

@@ -23,15 +23,21 @@ DEFAULT_BOX = "4xL4"
 
 @dataclass(frozen=True)
 class Options:
-    """What the command line and pytest can say about where cases run."""
+    """Where and how cases run. Each field is the command-line option of that name."""
 
     emulate: str | None = None
     real: bool = False
     ray_address: str | None = None
     #: Seconds to wait for someone else's memory to leave a GPU. None accepts a dirty one.
     dirty_wait: float | None = 30.0
+    python: str | None = None
+    out: Path | str | None = None
+    resume: bool = False
+    stacks: bool = False
+    jobs: int | None = None
 
     def choice(self, matrix: Matrix | None = None) -> GpuChoice:
+        """Real GPUs, or the box to emulate."""
         if self.emulate and self.real:
             raise BadInput("--emulate and --real contradict each other; pass one")
         forced = parse_box(self.emulate, Path.cwd()) if self.emulate else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from harness.errors import BadInput
 from harness.matrix import Case
-from harness.search.boundary import Question, declared
+from harness.matrix.questions import Question, declared
 
 _JOB, _JOB_COUNT = "BUILDKITE_PARALLEL_JOB", "BUILDKITE_PARALLEL_JOB_COUNT"
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
+from harness.cache import key_of
 from harness.errors import BadInput
 from harness.matrix import Case, Workload
 from harness.packages.environments import interpreter_for
@@ -63,7 +64,7 @@ class Commits:
             raise BadInput(f"--good and --bad are the same commit, {self.good[:10]}")
         ends = [self.good, self.bad]
         self.line = repository.line(*(ends[::-1] if repository.is_ancestor(*ends[::-1]) else ends))
-        self.identity = repr((build and build.template, [patch.diff for patch in patches]))
+        self.identity = key_of(build and build.template, [patch.diff.hex() for patch in patches])
         self._repository = repository
         self._scratch = scratch.resolve()
         self._python = python

@@ -8,7 +8,7 @@ from harness.errors import BadInput
 from harness.matrix import Case
 from harness.matrix.axis import GRAPH_CUT, Axis, capture_sizes, read_axis, searchable
 from harness.matrix.location import Location, suggest
-from harness.results.model import Metrics
+from harness.metrics import Metrics
 from harness.units import parse_size
 
 MAX_KEYS = 16

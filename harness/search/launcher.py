@@ -1,7 +1,8 @@
-"""Launches the points of one search, and keeps its record."""
+"""How every search launches its points, and keeps the record of them."""
 
+import json
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -11,6 +12,12 @@ from harness.matrix import Case
 from harness.matrix.checks import check_gpus
 from harness.results.model import AnySearch, CaseResult, Probe
 from harness.run.runner import Runner
+
+Overrides = Mapping[str, Any]
+#: Runs one attempt at a point. Returns its result, and whether that took a launch.
+Start = Callable[[Overrides, int], tuple[CaseResult, bool]]
+
+_COPIED = ("status", "marginal", "failure", "metrics", "seconds", "folder")
 
 
 class Launcher:
@@ -24,47 +31,61 @@ class Launcher:
 
     @property
     def capacity(self) -> int:
+        """The size of one GPU."""
         return self._runner.pool.machines[0].gpus[0].total
+
+    def fitting(self, case: Case) -> int:
+        """How many launches of the case can run at once, within `jobs`."""
+        fitting = sum(len(machine.gpus) // case.gpus for machine in self._runner.pool.machines)
+        return max(min(self._jobs or fitting, fitting), 1)
 
     def width(self, case: Case) -> int:
         """How many points a round may hold, counting those that may turn out not to be needed."""
-        machines = self._runner.pool.machines
-        fitting = sum(len(machine.gpus) // case.gpus for machine in machines)
         # Emulated GPUs share the host's cores, so an idle one is no spare capacity.
-        default = 1 if any(machine.emulated for machine in machines) else fitting
-        return max(min(self._jobs or default, fitting), 1)
+        return 1 if self._search.emulated and not self._jobs else self.fitting(case)
 
-    def case(self, changes: Mapping[str, Any]) -> Case:
+    def case(self, changes: Overrides) -> Case:
+        """The case at a point. Raises `BadInput` if that is invalid, or too wide for the box."""
         case = self._case.with_params(changes)
         check_gpus(case, max(len(machine.gpus) for machine in self._runner.pool.machines))
         return case
 
     def run(
-        self, points: Sequence[Mapping[str, Any]], again: bool = False
+        self, points: Sequence[Overrides], again: bool = False
     ) -> list[tuple[Case, CaseResult]]:
         """A point that has run is launched once more only with `again`."""
-        cases = [self.case(point) for point in points]
-        keys = []
-        for case in cases:
-            keys.append((case.id, self._attempts[case.id]))
+        cases, attempts = [self.case(point) for point in points], []
+        for point, case in zip(points, cases, strict=True):
+            attempts.append((point, self._attempts[case.id]))
             self._attempts[case.id] += again
-        new = {key: index for index, key in enumerate(keys) if key not in self._results}
-        probes: dict[int, Probe] = {}
+        results = self.launch(
+            attempts, lambda p, n: self._runner.probe(self.case(p), n), self._jobs
+        )
+        return list(zip(cases, results, strict=True))
 
-        def launch(index: int) -> None:
-            attempt = keys[index][1]
-            result, launched = self._runner.probe(cases[index], attempt)
-            self._results[keys[index]] = result
-            copied = {name: getattr(result, name) for name in _COPIED}
-            params = dict(points[index])
-            probes[index] = Probe(params=params, attempt=attempt, reused=not launched, **copied)
+    def launch(
+        self, attempts: Sequence[tuple[Overrides, int]], start: Start, width: int | None
+    ) -> list[CaseResult]:
+        """Starts the attempts that are new, `width` at a time, and adds them to the search."""
+        keys = [(json.dumps(dict(point), sort_keys=True), number) for point, number in attempts]
+        new = {key: at for key, at in zip(keys, attempts, strict=True) if key not in self._results}
+        launched: dict[tuple[str, int], bool] = {}
+
+        def attempt(key: tuple[str, int]) -> None:
+            self._results[key], launched[key] = start(*new[key])
 
         try:
-            self._runner.together([partial(launch, index) for index in new.values()], self._jobs)
+            self._runner.together([partial(attempt, key) for key in new], width)
         finally:
-            self._search.probes += [probes[index] for index in sorted(probes)]
-            self._search.launches += sum(not probe.reused for probe in probes.values())
-        return [(case, self._results[key]) for case, key in zip(cases, keys, strict=True)]
+            self._search.launches += sum(launched.values())
+            for key in filter(launched.__contains__, new):
+                (point, number), result = new[key], self._results[key]
+                copied = {name: getattr(result, name) for name in _COPIED}
+                reused = not launched[key] and result.status != "skipped"
+                self._search.probes.append(
+                    Probe(params=dict(point), attempt=number, reused=reused, **copied)
+                )
+        return [self._results[key] for key in keys]
 
     @contextmanager
     def recording(self, subject: str) -> Iterator[None]:
@@ -79,6 +100,4 @@ class Launcher:
         finally:
             name = ":".join(filter(None, (search.group, search.case, subject)))
             self._runner.folder.save_search(name, search)
-
-
-_COPIED = ("status", "marginal", "failure", "metrics", "seconds", "folder")
+            search.run_dir = str(self._runner.folder.path)

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.compare.expectations import format_metric
+from harness.compare.rule import Place, figures, moves, ranks_of
 from harness.errors import BadInput
 from harness.matrix import Case
+from harness.metrics import METRICS, format_metric
 from harness.report import wording
-from harness.results.model import LOWER_IS_WORSE, CaseResult, ParamsBisect
+from harness.results.model import CaseResult, ParamsBisect
 from harness.run.runner import Runner
 from harness.search.algorithms.aim import Extrapolation
 from harness.search.algorithms.edge import Inconclusive, narrow
@@ -16,12 +17,9 @@ from harness.search.algorithms.subsets import Changes, TrialResult, explain
 from harness.search.difference import Difference, check_metric
 from harness.search.launcher import Launcher
 from harness.search.signals import Signals, aim_for, has_margin
-from harness.units import MiB, format_size, parse_size
+from harness.units import format_size, parse_size
 
-#: Drivers grow in steps of this size, so a smaller change in bytes is no regression.
-_NOISE = 2 * MiB
-#: The share of a regression that a fix may leave, so that a key with a trifling part is no cause.
-_TOLERATED = 0.1
+_FINER = "To follow a change within the tolerance, lower the matrix's `tolerances`."
 #: Many keys that each add a little have more causes and fixes than anyone would read.
 _LAUNCHES_PER_KEY = 6
 
@@ -64,8 +62,10 @@ class _ParamsBisection:
     def __init__(self, difference: Difference, launcher: Launcher, search: ParamsBisect) -> None:
         self.difference, self.launcher, self.search = difference, launcher, search
         #: Makes more of the metric worse.
-        self.sign = -1 if search.metric in LOWER_IS_WORSE else 1
-        self.budgeted = False
+        self.sign = METRICS[search.metric].sign if search.metric else 1
+        #: Unless a budget is the limit: the good side's figures, which each rank is held against.
+        self.base: dict[Place, int] = {}
+        self.start = 0
 
     def run(self) -> None:
         search, keys = self.search, list(self.search.good)
@@ -104,20 +104,26 @@ class _ParamsBisection:
             return f"{metric} was not measured."
         budget = self.difference.case.budgets.get(metric)
         allowed = (budget.max if self.sign > 0 else budget.min) if budget else None
-        noise = _NOISE if metric.endswith("_bytes") else 0
+        moved = moves(metric, ranks_of(good), ranks_of(bad), good.tolerances)
         if allowed is not None and before <= self.sign * allowed < after:
-            self.search.limit, self.budgeted = allowed, True
-        elif after - before > noise:
-            tolerance = max(int((after - before) * _TOLERATED), noise)
-            self.search.limit = self.sign * (before + tolerance)
+            self.search.limit = allowed
+        elif moved and moved[0].harm > 0:
+            self.base, self.start = figures(ranks_of(good), metric), self.sign * moved[0].before
+            self.search.limit = moved[0].before + self.sign * moved[0].tolerance
         else:
             shown = [format_metric(metric, self.sign * value) for value in (before, after)]
-            return f"{metric} is no worse: {shown[0]} when good, and {shown[1]} when bad."
+            return f"{metric} is no worse: {shown[0]} when good, and {shown[1]} when bad. {_FINER}"
         return None
 
     def _value(self, result: CaseResult) -> int | None:
-        value: int | None = getattr(result.metrics, self.search.metric or "", None)
-        return None if value is None else self.sign * value
+        """More is worse. Against the good side, it is moved by the harm to the worst-hit rank."""
+        metric = self.search.metric or ""
+        if not self.base:
+            value: int | None = getattr(result.metrics, metric, None)
+            return None if value is None else self.sign * value
+        now = figures(ranks_of(result), metric)
+        harms = [self.sign * (now[at] - was) for at, was in self.base.items() if at in now]
+        return self.start + max(harms) if harms else None
 
     def _trial(self, sets: Sequence[Changes]) -> list[TrialResult]:
         valid = [changes for changes in sets if self._valid(self.difference.mixed(changes))]
@@ -157,7 +163,7 @@ class _ParamsBisection:
         if self.search.limit is not None:
             # Short of a budget, a number has moved far enough when moving on would gain nothing.
             reached = max(self._value(good) or 0, self._value(fixed) or 0)
-            limit = self.sign * self.search.limit if self.budgeted else reached
+            limit = self.sign * self.search.limit if not self.base else reached
             aim = Extrapolation(axis.position)
 
         def judged(result: CaseResult, reading: Reading) -> Reading:

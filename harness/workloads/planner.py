@@ -1,23 +1,18 @@
 """Chooses a case's interpreter, and puts its launch together."""
 
-import hashlib
 import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from harness.cache import key_of
 from harness.errors import BadInput
 from harness.injected.probe.protocol import STACKS_VARIABLE
 from harness.matrix import Case, Workload
-from harness.models import resolve_model
-from harness.units import GiB
-from harness.workloads import command, reference, vllm
+from harness.matrix.kinds import workload_kinds
 from harness.workloads.checkout import Checkout
 from harness.workloads.launch import Launch, Process, Value
-
-#: Resident memory per rank with dummy weights, rounded up. A matrix's `host_memory` replaces it.
-_HOST_MEMORY = {"command": GiB, "reference": GiB, "vllm": 4 * GiB}
 
 
 class LaunchHost(Protocol):
@@ -36,15 +31,17 @@ class Planner:
     stacks: bool = False
 
     def host_memory(self, case: Case) -> int:
-        kind = case.workload.kind
-        instances = 1 if kind == "command" else case.params.get("instances", 1)
-        return int(case.host_memory or case.gpus * instances * _HOST_MEMORY[kind])
+        """What to reserve of the host's memory for the case."""
+        kind = workload_kinds()[case.workload.kind]
+        instances = case.params.get("instances", 1) if "instances" in kind.parameters else 1
+        return int(case.host_memory or case.gpus * instances * kind.host_memory)
 
     def fingerprint(self, case: Case) -> str:
-        what = (case.id, case.params, self._resolve(case, ""), self.python, self.checkout.commit)
-        return hashlib.sha256(
-            repr((*what, self.stacks) if self.stacks else what).encode()
-        ).hexdigest()[:16]
+        """Equal for two launches that run the same thing, so that one's result can be reused."""
+        workload = self._resolve(case, "")
+        return key_of(
+            case.id, case.params, workload, self.python, self.checkout.commit, self.stacks
+        )
 
     def launch(self, case: Case, host: LaunchHost) -> Launch:
         workload = self._resolve(case, "")
@@ -52,17 +49,8 @@ class Planner:
         python = named or host.python(tuple(workload.requires), case.base)
         workload = self._resolve(case, python)
 
-        env: dict[str, Value] = {}
-        attachments = {}
-        if workload.kind == "command":
-            processes = command.processes(case, workload)
-        elif workload.kind == "reference":
-            processes = reference.processes(case, python)
-            config = resolve_model(case.params["model"], case.base) / "config.json"
-            attachments["model/config.json"] = config.read_bytes()
-        else:
-            processes = vllm.processes(case, workload, python)
-            env, attachments = vllm.environment(case), vllm.attachments(case)
+        kind = workload_kinds()[workload.kind]
+        processes, env = kind.processes(case, workload, python), kind.environment(case)
         if len(processes) > 1 and "OMP_NUM_THREADS" not in os.environ:
             env["OMP_NUM_THREADS"] = "1"  # As torchrun does.
         if workload.requires and not named:
@@ -79,11 +67,11 @@ class Planner:
             processes=processes,
             gpus=case.gpus,
             python=python,
-            needs="vllm" if workload.kind == "vllm" else None,
+            needs=kind.package,
             env=env | workload.env,
             cwd=Path(workload.cwd) if in_place else None,
             activate=bool(named or workload.requires),
-            attachments=attachments,
+            attachments=kind.attachments(case),
             timeout=case.timeout,
             echo=self.echo,
         )

@@ -1,6 +1,9 @@
-"""`kind: reference`: the engine in `harness/engine`, one process per rank."""
+"""`kind: reference`: the engine in `injected/engine`, one process per rank."""
 
 from harness.matrix import Case
+from harness.matrix.kinds import WorkloadKind
+from harness.matrix.parameters import PARAMETERS
+from harness.models import resolve_model
 from harness.workloads.launch import Attachment, Process, Value, process_name, torchrun_variables
 
 _OPTIONS = (
@@ -42,3 +45,15 @@ def processes(case: Case, python: str) -> list[Process]:
         for instance in range(instances)
         for rank in range(ranks)
     ]
+
+
+def _attachments(case: Case) -> dict[str, bytes]:
+    config = resolve_model(case.params["model"], case.base) / "config.json"
+    return {"model/config.json": config.read_bytes()}
+
+
+KIND = WorkloadKind(
+    PARAMETERS.keys() - {"pp"},
+    lambda case, _, python: processes(case, python),
+    attachments=_attachments,
+)

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from harness.matrix import Case, Workload
-from harness.matrix.parameters import ENGINE_ARGS
+from harness.matrix.kinds import WorkloadKind
+from harness.matrix.parameters import ENGINE_ARGS, PARAMETERS
 from harness.models import local_model, read_shape, resolve_model
-from harness.units import MiB
+from harness.units import GiB, MiB
 from harness.workloads.launch import Attachment, Cached, Port, Process, Value, process_name
 
 _ARGUMENTS = {
@@ -135,3 +136,6 @@ def _data_parallel_variables(rank: int, size: int, group: str) -> dict[str, Valu
         "VLLM_DP_MASTER_IP": "127.0.0.1",
         "VLLM_DP_MASTER_PORT": Port(group),
     }
+
+
+KIND = WorkloadKind(PARAMETERS, processes, environment, attachments, "vllm", 4 * GiB)

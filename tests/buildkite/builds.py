@@ -8,8 +8,9 @@ import jsonschema
 
 from harness.compare.baseline import Baseline
 from harness.compare.comparison import compare
+from harness.metrics import Metrics
 from harness.results.folder import RunFolder
-from harness.results.model import CaseResult, Environment, Finding, Metrics, RankResult
+from harness.results.model import CaseResult, Environment, Finding, RankResult
 from harness.units import GiB
 
 _SCHEMA = files("check_jsonschema") / "builtin_schemas/vendor/buildkite.json"

@@ -25,7 +25,8 @@ def call(*command, cwd, **variables):
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
-    shutil.copytree(ROOT / "harness", folder / "harness")
+    for package in ("harness", "vram_harness"):
+        shutil.copytree(ROOT / package, folder / package)
     for name in ("pyproject.toml", "README.md", ".gitignore"):
         shutil.copy(ROOT / name, folder)
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]

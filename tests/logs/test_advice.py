@@ -4,7 +4,8 @@ from typing import get_args
 import pytest
 
 from harness.diagnosis.advice import advise
-from harness.results.failure import Failure, FailureKind, Holders, Phase
+from harness.results.failure import Failure, Holders, Phase
+from harness.status import FailureKind
 from harness.units import GiB, MiB
 
 EVERYONE = Holders(**dict.fromkeys(Holders.model_fields, 3 * GiB))

@@ -9,11 +9,11 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
+from harness.results.baseline import Baseline
+from harness.results.events import read_traces
 
 from harness.gpus.profiles import load_profile
 from harness.matrix import load_matrix
-from harness.results.baseline import Baseline
-from harness.results.events import read_traces
 from harness.results.folder import RunFolder
 from tests.release.frozen import V1, MiB, cli, cli_json, lost, lost_keys, read
 from tests.support import write

@@ -4,6 +4,7 @@ from itertools import product
 
 from harness.compare.baseline import Baseline
 from harness.compare.comparison import compare
+from harness.metrics import Metrics
 from harness.results.culprits import Creep, Culprit, HiddenStep, Revision
 from harness.results.failure import Failure, Holders
 from harness.results.model import (
@@ -13,7 +14,6 @@ from harness.results.model import (
     Environment,
     Finding,
     GraphRow,
-    Metrics,
     ParamsBisect,
     PhaseRow,
     Probe,

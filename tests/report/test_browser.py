@@ -4,7 +4,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from harness.report import html
+from harness.report.formats import html
 from harness.report.summary import printable
 from tests.report import samples
 

@@ -5,8 +5,8 @@ from markdown_it import MarkdownIt
 
 from harness.compare.baseline import Baseline
 from harness.compare.comparison import compare
-from harness.report import html, junit, markdown
-from harness.report.html import grid, memory
+from harness.report.formats import html, junit, markdown
+from harness.report.formats.html import grid, memory
 from harness.report.summary import Summary, printable
 from harness.units import GiB, MiB
 from tests.report import samples

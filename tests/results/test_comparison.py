@@ -2,19 +2,20 @@ import pytest
 
 from harness.compare.baseline import Baseline
 from harness.compare.comparison import compare
+from harness.compare.update import updated_baseline
 from harness.errors import BadInput
+from harness.metrics import Metrics
 from harness.results.model import (
     Boundary,
     BoundarySearch,
     CaseResult,
     Environment,
-    Metrics,
     Probe,
     RankResult,
     Run,
     Tolerance,
 )
-from harness.run.reruns import confirm, updated_baseline
+from harness.run.reruns import confirm
 from harness.units import GiB, MiB
 
 ENGINE = {

@@ -1,8 +1,9 @@
 import pytest
 
 from harness.measure.marginal import mark_marginal
+from harness.metrics import Metrics
 from harness.results.failure import Failure
-from harness.results.model import CaseResult, GraphRow, Metrics, RankResult
+from harness.results.model import CaseResult, GraphRow, RankResult
 from harness.units import GiB, MiB
 
 

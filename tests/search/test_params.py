@@ -5,9 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from harness.matrix import load_matrix
+from harness.metrics import Metrics
 from harness.results.failure import Failure
 from harness.results.folder import RunFolder
-from harness.results.model import CaseResult, Metrics, PhaseRow, RankResult
+from harness.results.model import CaseResult, PhaseRow, RankResult
 from harness.run.runner import Runner
 from harness.search.params import bisect_params
 from harness.units import GiB, MiB

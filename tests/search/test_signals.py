@@ -5,8 +5,9 @@ from statistics import median
 import pytest
 
 from harness.matrix import load_matrix
+from harness.metrics import Metrics
 from harness.results.failure import Failure
-from harness.results.model import CaseResult, GraphRow, Metrics, PhaseRow, RankResult
+from harness.results.model import CaseResult, GraphRow, PhaseRow, RankResult
 from harness.search.algorithms.boundary import find_edges
 from harness.search.boundary import Question
 from harness.search.signals import Signals, aim_for

@@ -13,7 +13,7 @@ from harness.ci.buildkite import agent
 from harness.ci.stage import Lane, Stage, workspace
 from harness.compare.baseline import Baseline
 from harness.errors import ExitCode, MachineFault
-from harness.results.folder import RunFolder, replace_file
+from harness.results.folder import open_run, replace_file
 from harness.results.model import Run
 from harness.search.revisions.repository import GitError, Repository, git, succeeds
 
@@ -113,7 +113,7 @@ def _copy_run(stage: Stage, lane: Lane, commit: str, target: Path) -> bool:
     if stage.find_build and (build := _build_of(stage.find_build, commit)):
         with tempfile.TemporaryDirectory() as scratch:
             for file in agent.download(f"{lane.folder}/result/run.json", Path(scratch), build):
-                if _is_whole(RunFolder.open(file).run):
+                if _is_whole(open_run(file)):
                     shutil.copyfile(file, target)
                     return True
     return False

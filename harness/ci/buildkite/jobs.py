@@ -2,10 +2,10 @@
 
 import signal
 import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import vram_harness
 from harness.ci.artifacts import emptied, pack, publish
 from harness.ci.buildkite import agent
 from harness.ci.buildkite.baselines import Reference, fetch_history
@@ -13,7 +13,7 @@ from harness.ci.buildkite.markup import annotation, style
 from harness.ci.stage import workspace
 from harness.ci.verdict import decide
 from harness.errors import ExitCode
-from harness.results.folder import RunFolder
+from harness.results.folder import RunFolder, open_run
 from harness.run.sharding import Shard
 from harness.search.revisions.repository import Repository
 
@@ -30,7 +30,7 @@ def run_shard(lane: str, step: str, arguments: Sequence[str]) -> int:
     pack(out, archive)
     if code not in (ExitCode.OK, ExitCode.FINDING, ExitCode.INCONCLUSIVE):
         return code
-    verdict = decide(RunFolder.open(out).run)
+    verdict = decide(open_run(out))
     print(f"This shard: {verdict.reason}")
     return verdict.code
 
@@ -51,7 +51,7 @@ def run_bisect(lane: str, arguments: Sequence[str]) -> int:
 
 def _harness(*arguments: str) -> int:
     """When the job is cancelled, the command gets to save what it has."""
-    with subprocess.Popen([sys.executable, "-m", "harness", *arguments]) as child:
+    with subprocess.Popen([*vram_harness.python("vram_harness.main()"), *arguments]) as child:
         try:
             code = child.wait()
         except KeyboardInterrupt:

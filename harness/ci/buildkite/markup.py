@@ -44,7 +44,7 @@ def annotation(
     command: Sequence[str] = (),
 ) -> str:
     """`remarks` are plain text. `links` are artifacts' paths, by title."""
-    from harness.report.markdown import render
+    from harness.report.formats.markdown import render
 
     # Markdown is not read inside a block of HTML, which lasts until a blank line.
     parts = [f"<p><strong>{_escaped(remark)}</strong></p>" for remark in remarks[:1]]

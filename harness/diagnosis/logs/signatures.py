@@ -6,7 +6,8 @@ Case and white space do not count. Where two rows match one line, the upper row 
 from dataclasses import dataclass
 from enum import IntEnum
 
-from harness.results.failure import FailureKind, Phase
+from harness.results.failure import Phase
+from harness.status import FailureKind
 
 
 class Weight(IntEnum):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import atexit
 import functools
+import importlib
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -14,22 +16,20 @@ from . import origins
 from .graphs import tracker
 from .imports import after_import
 from .recorder import guarded, recorder
-from .vllm import arguments, versions, worker
 from .wrapping import around, before
 
 
 def install() -> None:
     origins.install()
-    after_import(
-        {
-            "torch": _patch_torch,
-            "multiprocessing.process": _patch_multiprocessing,
-            "torch.multiprocessing.spawn": _patch_spawn,
-            "vllm": worker.patch_package,
-            "vllm.engine.arg_utils": arguments.patch_arguments,
-            **dict.fromkeys(versions.WORKER_PHASES, worker.patch_worker),
-        }
-    )
+    hooks = {
+        "torch": _patch_torch,
+        "multiprocessing.process": _patch_multiprocessing,
+        "torch.multiprocessing.spawn": _patch_spawn,
+    }
+    # Each engine has a folder of its own.
+    for file in Path(__file__).parent.glob("*/hooks.py"):
+        hooks |= importlib.import_module(f".{file.parent.name}.hooks", __package__).ON_IMPORT
+    after_import(hooks)
     os.register_at_fork(after_in_child=_after_fork)
     atexit.register(recorder.finish)
     # Forked children leave through os._exit, which skips atexit.

@@ -2,20 +2,20 @@
 
 from dataclasses import replace
 
-from harness.compare.expectations import format_metric
-from harness.compare.rule import threshold
+from harness.compare.rule import Move, moves, ranks_of, threshold
 from harness.errors import BadInput
 from harness.matrix import Case
+from harness.metrics import format_metric
 from harness.report import wording
 from harness.results.culprits import Culprit
 from harness.results.model import CaseResult, RevisionBisect
 from harness.run.runner import Runner
 from harness.search.algorithms.levels import OOM
 from harness.search.algorithms.steps import Findings
-from harness.search.launcher import Launcher
+from harness.search.launcher import Launcher, Overrides
 from harness.search.revisions.fit import guess_fit
 from harness.search.revisions.history import History
-from harness.search.revisions.launcher import Overrides, RevisionLauncher, RevisionResult
+from harness.search.revisions.launcher import RevisionLauncher, RevisionResult
 from harness.search.revisions.scale import Scale, metric_behind, read
 from harness.search.revisions.scan import Scan
 
@@ -31,11 +31,11 @@ def bisect(
     fit: Overrides,
     jobs: int | None,
 ) -> RevisionBisect:
-    machines = runner.pool.machines
+    """Raises `BadInput` or `MachineFault`, but not for want of an answer."""
     search = RevisionBisect(
         kind=history.kind,
         case=case.id,
-        emulated=machines[0].emulated,
+        emulated=runner.pool.machines[0].emulated,
         subject=subject,
         good=history.good,
         bad=history.bad,
@@ -43,11 +43,14 @@ def bisect(
         by_status=metric is None,
         metric=metric,
     )
-    fitting = sum(len(machine.gpus) // case.gpus for machine in machines)
-    launcher = RevisionLauncher(runner, history, case, search)
-    with Launcher(runner, case, search, jobs).recording(f"{history.kind}:{metric or 'status'}"):
-        width = max(min(jobs or fitting, fitting), 1)
-        _Bisection(launcher, history, search, width, speculate=jobs is not None).run(case, fit)
+    launcher, revisions = (
+        Launcher(runner, case, search, jobs),
+        RevisionLauncher(runner, history, case, search),
+    )
+    with launcher.recording(f"{history.kind}:{metric or 'status'}"):
+        _Bisection(revisions, history, search, launcher.fitting(case), jobs is not None).run(
+            case, fit
+        )
     return search
 
 
@@ -74,17 +77,21 @@ class _Bisection:
             return
         passed, other = sorted((good.result, bad.result), key=lambda end: end.status != "pass")
         search.metric = search.metric or metric_behind(other, passed)
-        search.threshold = threshold(passed, search.metric) if search.metric else None
         overflowed = other.status == "oom"
+        moved = [] if overflowed else self._moves(good.result, bad.result)
+        if search.metric:
+            search.threshold = moved[0].tolerance if moved else threshold(passed, search.metric)
         fitting = (fit or guess_fit(case, other.failure)) if overflowed and search.metric else {}
 
         # Measuring again at another setting is a second opinion on the OOM.
-        scale = Scale(search.metric, doubt_ooms=not fitting)
+        scale = Scale(
+            search.metric, doubt_ooms=not fitting, place=moved[0].place if moved else None
+        )
         scan = Scan(
             self._launcher,
             self._history,
             scale,
-            search.threshold or 1,
+            search.threshold or 0,
             {},
             self._width,
             self._speculate,
@@ -94,9 +101,24 @@ class _Bisection:
             return
         found = scan.run()
         search.noise = int(found.levels.noise)
+        for move in moved[1:]:
+            again = scan.anew(scale=replace(scale, place=move.place), threshold=move.tolerance)
+            again.run()
+            scan.add(again)
         if overflowed and search.metric and found.steps:
             self._look_behind(scan, found, fitting, asked=bool(fit))
         self._conclude(scan, found)
+        for probe in search.probes:
+            setting = {name: value for name, value in probe.params.items() if name != "revision"}
+            trial = self._launcher.attempts(probe.params["revision"], setting)[probe.attempt]
+            level = scale.sample(trial).level
+            probe.figure = None if level is None else scale.figure(level)
+
+    def _moves(self, good: CaseResult, bad: CaseResult) -> list[Move]:
+        """Where the gate would see the ends differ, in the direction of the worst change."""
+        assert self._search.metric
+        found = moves(self._search.metric, ranks_of(good), ranks_of(bad), good.tolerances)
+        return [move for move in found if (move.harm > 0) == (found[0].harm > 0)]
 
     def _fault_in_ends(self, good: RevisionResult, bad: RevisionResult) -> str | None:
         search = self._search
@@ -128,7 +150,7 @@ class _Bisection:
     def _wrong_way_round(self, scan: Scan, good: RevisionResult, bad: RevisionResult) -> str | None:
         """Releases are searched either way. With commits it more likely means a wrong range."""
         first, second = (scan.scale.sample(end).level or 0 for end in (good, bad))
-        if self._search.kind == "releases" or first - second < scan.threshold:
+        if self._search.kind == "releases" or first - second <= scan.threshold:
             return None
         return (
             "The good end is worse than the bad one. To find the commit that improved it, swap "
@@ -153,7 +175,7 @@ class _Bisection:
             return
 
         named = " and ".join(wording.setting(*pair) for pair in fitting.items())
-        second = replace(first, setting=fitting, steps=[], creep=[], hidden=[], notes=[])
+        second = first.anew(setting=fitting)
 
         def level(index: int) -> float | None:
             [trial] = self._launcher.run([(line[index], 0)], fitting, 1)
@@ -163,7 +185,7 @@ class _Bisection:
         if far is None or far == OOM:
             first.notes.append(f"{hides} {line[end][:10]} fails with {named} too. {_FIT}")
             return
-        if alone and (near := level(edge)) is not None and abs(far - near) < first.threshold:
+        if alone and (near := level(edge)) is not None and abs(far - near) <= first.threshold:
             first.notes.append(f"With {named} both ends fit, and the OOM hides no more growth.")
             return
         second.run(index for step in found.steps for index in (step.first, step.last))
@@ -193,8 +215,8 @@ class _Bisection:
                 format_metric(search.metric, int(n)) for n in (abs(change), search.threshold)
             )
             search.inconclusive = (
-                f"The ends differ by {gap} in {search.metric}. A change counts from {least}, "
-                "and only beyond the noise."
+                f"The ends differ by {gap} in {search.metric}. A change counts only above {least} "
+                "and beyond the noise. To follow a smaller one, lower the matrix's `tolerances`."
             )
 
     def _order(self, step: Culprit) -> tuple[bool, int]:

@@ -1,25 +1,23 @@
-"""Launches the revisions of one bisect, each attempt once, and keeps the record of them."""
+"""Checks out or installs each revision that a bisect wants, for the `Launcher` to run."""
 
-import hashlib
-import json
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
+from harness.cache import key_of
 from harness.injected.probe import origins
 from harness.matrix import Case
 from harness.measure.events import Trace, read_traces
 from harness.results.changes import LineRow
 from harness.results.failure import Failure
-from harness.results.model import CaseResult, Probe, RevisionBisect
+from harness.results.model import CaseResult, RevisionBisect
 from harness.run.runner import Runner
+from harness.search.launcher import Launcher, Overrides
 from harness.search.revisions.history import History, Unusable, labelled
 from harness.workloads.planner import Planner
 
-Overrides = Mapping[str, Any]
-_COPIED = ("status", "marginal", "failure", "metrics", "seconds", "folder")
 #: A file in a launch's folder, so that a resumed bisect knows it too.
 _HANDED_OVER = "handed-over"
 _PLUMBING = re.compile(r"/(torch|triton|vram_probe)/|^<")
@@ -54,38 +52,43 @@ class RevisionLauncher:
         self._case = case
         self._search = search
         self._saved = runner.folder.finished()
-        self._trials: dict[str, RevisionResult] = {}
-        self._attempts: dict[tuple[str, str], list[RevisionResult]] = {}
+        self._launcher = Launcher(runner, case, search, None)
+        self._attempts: dict[str, dict[int, RevisionResult]] = defaultdict(dict)
 
     def run(
         self, points: Sequence[tuple[str, int]], setting: Overrides, width: int
     ) -> list[RevisionResult]:
         """Each point is a revision and the number of its attempt."""
-        case = self._case.with_params(setting)
-        keys = [self._key(case, *point) for point in points]
-        new = {key: at for key, at in zip(keys, points, strict=True) if key not in self._trials}
-        launched: set[str] = set()
+        case, history = self._case.with_params(setting), self._history
+        same = (
+            case.params,
+            case.workload,
+            case.base,
+            self._runner.planner.python,
+            history.identity,
+        )
 
-        def measure(key: str, revision: str) -> None:
-            self._trials[key], cost = self._measure(case, revision, key)
-            launched.update([key] * cost)
+        def start(point: Overrides, attempt: int) -> tuple[CaseResult, bool]:
+            revision = point["revision"]
+            trial, launched = self._measure(case, revision, key_of(same, revision, attempt))
+            self._attempts[key_of(revision, dict(setting))][attempt] = trial
+            return trial.result, launched
 
-        try:
-            self._runner.together([partial(measure, k, at[0]) for k, at in new.items()], width)
-        finally:
-            self._search.launches += len(launched)
-            for key, (revision, attempt) in new.items():
-                if trial := self._trials.get(key):
-                    self._record(trial, revision, attempt, setting, reused=key in self._saved)
-        return [self._trials[key] for key in keys]
+        for revision in dict.fromkeys(revision for revision, _ in points):
+            if all(known.revision != revision for known in self._search.revisions):
+                described = history.describe(revision)
+                described.position = (
+                    history.line.index(revision) if revision in history.line else None
+                )
+                self._search.revisions.append(described)
+        self._launcher.launch([({**setting, "revision": r}, n) for r, n in points], start, width)
+        return [self._attempts[key_of(revision, dict(setting))][n] for revision, n in points]
 
     def attempts(self, revision: str, setting: Overrides) -> list[RevisionResult]:
-        return self._attempts[revision, json.dumps(dict(setting))]
-
-    def _key(self, case: Case, revision: str, attempt: int) -> str:
-        planner = self._runner.planner
-        what = (case.params, case.workload, case.base, planner.python, self._history.identity)
-        return hashlib.sha256(repr((what, revision, attempt)).encode()).hexdigest()[:16]
+        """Those that have been made, in order."""
+        return [
+            trial for _, trial in sorted(self._attempts[key_of(revision, dict(setting))].items())
+        ]
 
     def _measure(self, case: Case, revision: str, key: str) -> tuple[RevisionResult, bool]:
         folder, runner = self._runner.folder, self._runner
@@ -112,19 +115,6 @@ class RevisionLauncher:
         traces = read_traces(folder / "events")
         seen = (folder / _HANDED_OVER).exists() or any(t.last(origins.EVENT) for t in traces)
         return RevisionResult(result, seen, _failed_at(result, traces))
-
-    def _record(
-        self, trial: RevisionResult, revision: str, attempt: int, setting: Overrides, reused: bool
-    ) -> None:
-        search, line = self._search, self._history.line
-        self._attempts.setdefault((revision, json.dumps(dict(setting))), []).append(trial)
-        copied = {name: getattr(trial.result, name) for name in _COPIED}
-        params = {**setting, "revision": revision}
-        search.probes.append(Probe(params=params, attempt=attempt, reused=reused, **copied))
-        if all(known.revision != revision for known in search.revisions):
-            described = self._history.describe(revision)
-            described.position = line.index(revision) if revision in line else None
-            search.revisions.append(described)
 
 
 def _failed_at(result: CaseResult, traces: Sequence[Trace]) -> LineRow | None:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
-from harness.results.model import LOWER_IS_WORSE, CaseResult
+from harness.compare.rule import Place, figures, ranks_of
+from harness.metrics import METRICS
+from harness.results.model import CaseResult
 from harness.search.algorithms.levels import OOM, Sample
 from harness.search.algorithms.steps import Span
 from harness.search.revisions.launcher import RevisionResult
 
-#: A run that measured the GPU and found none of these has none.
-_ZERO_IF_ABSENT = ("graph_bytes", "pinned_host_bytes")
 _EXPLAINED_BY = {"kv_cache_too_small": "kv_tokens", "pinned_host_oom": "pinned_host_bytes"}
 #: Headroom this small, or a miss by this little, may go the other way next time.
 _NEAR_BYTES = 32 << 20
@@ -22,9 +22,11 @@ def metric_behind(failed: CaseResult, passed: CaseResult) -> str | None:
     return metric if read(passed, metric) is not None else None
 
 
-def read(result: CaseResult, metric: str) -> int | None:
-    value: int | None = getattr(result.metrics, metric)
-    return 0 if value is None and result.ranks and metric in _ZERO_IF_ABSENT else value
+def read(result: CaseResult, metric: str, place: Place | None = None) -> int | None:
+    """The figure as the gate reads it: at one place, or else at the worst."""
+    found = figures(ranks_of(result), metric)
+    worst = min if METRICS[metric].lower_is_worse else max
+    return found.get(place) if place else worst(found.values(), default=None)
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,11 @@ class Scale:
     metric: str | None
     #: Whether to repeat even an OOM that was not close.
     doubt_ooms: bool = False
+    #: None follows the worst rank, which is the one that decides an OOM.
+    place: Place | None = None
 
     def sample(self, trial: RevisionResult) -> Sample:
+        """The launch as a level, at which more is worse."""
         result, failure = trial.result, trial.result.failure
         if not trial.seen or result.status not in ("pass", "oom"):
             return Sample(None)
@@ -42,7 +47,7 @@ class Scale:
             asked, free = (failure.requested_bytes, failure.free_bytes) if failure else (None, None)
             close = asked is not None and free is not None and asked - free < _NEAR_BYTES
             return Sample(OOM, shaky=close or self.doubt_ooms)
-        value = read(result, self.metric) if self.metric else 0
+        value = read(result, self.metric, self.place) if self.metric else 0
         headroom = result.metrics.min_headroom_bytes
         shaky = headroom is not None and headroom < _NEAR_BYTES
         return Sample(None if value is None else self._sign * value, shaky)
@@ -58,4 +63,4 @@ class Scale:
 
     @property
     def _sign(self) -> int:
-        return -1 if self.metric in LOWER_IS_WORSE else 1
+        return METRICS[self.metric].sign if self.metric else 1

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harness.compare.growth import growth
 from harness.results.culprits import Creep, Culprit, HiddenStep
 from harness.search.algorithms.levels import Sample
 from harness.search.algorithms.steps import Findings, Span, find_steps
+from harness.search.launcher import Overrides
 from harness.search.revisions.history import History
-from harness.search.revisions.launcher import Overrides, RevisionLauncher, RevisionResult
+from harness.search.revisions.launcher import RevisionLauncher, RevisionResult
 from harness.search.revisions.scale import Scale
 
 
@@ -19,6 +20,7 @@ class Scan:
     launcher: RevisionLauncher
     history: History
     scale: Scale
+    #: The largest change that does not count.
     threshold: int
     setting: Overrides
     width: int
@@ -31,6 +33,7 @@ class Scan:
     notes: list[str] = field(default_factory=list)
 
     def run(self, seeds: Iterable[int] = ()) -> Findings:
+        """Finds the steps along the line, measuring first at `seeds`."""
         line = self.history.line
         found = self._search(line, seeds)
         self.creep = [
@@ -55,6 +58,20 @@ class Scan:
                     self.steps.append(culprit)
         return found
 
+    def anew(self, **changes: Any) -> "Scan":
+        """A copy that has found nothing yet. Launches are shared, so it pays only for new ones."""
+        return replace(self, steps=[], creep=[], hidden=[], notes=[], **changes)
+
+    def add(self, other: "Scan") -> None:
+        """Takes in what a scan of another rank found and this one did not."""
+        known = {step.revision for step in self.steps}
+        self.steps += [step for step in other.steps if step.revision not in known]
+        self.hidden += [
+            h for h in other.hidden if all(h.previous != k.previous for k in self.hidden)
+        ]
+        self.creep = self.creep or other.creep
+        self.notes += other.notes
+
     def _search(self, line: Sequence[str], seeds: Iterable[int] = ()) -> Findings:
         def evaluate(points: Sequence[tuple[int, int]]) -> list[Sample]:
             wanted = [(line[index], attempt) for index, attempt in points]
@@ -63,7 +80,7 @@ class Scan:
             ]
 
         found = find_steps(
-            len(line), evaluate, self.threshold, self.width, self.speculate, seeds, self.steady
+            len(line), evaluate, self.threshold + 1, self.width, self.speculate, seeds, self.steady
         )
         self.steady = found.levels.steady
         self.notes += [
@@ -102,7 +119,7 @@ class Scan:
         # A branch that overflows by itself has a step of unknown size.
         unknown = any(each.changes_status and each.worse == own.worse for each in inside)
         left = math.copysign(1, span.change) * (span.change - explained)
-        return inside if unknown or left < self.threshold else [own, *inside]
+        return inside if unknown or left <= self.threshold else [own, *inside]
 
     def _culprit(self, line: Sequence[str], span: Span) -> Culprit:
         sides = [
@@ -127,7 +144,9 @@ class Scan:
         )
 
     def _shift(self, line: Sequence[str], span: Span) -> dict[str, Any]:
-        return self.scale.shift(span) | {"previous": line[span.first], "setting": self.setting}
+        place, ranks = self.scale.place, self._trial(line[span.first], span.before).result.ranks
+        where = {"rank": place.rank if place and len(ranks) > 1 else None, "setting": self.setting}
+        return self.scale.shift(span) | where | {"previous": line[span.first]}
 
     def _trial(self, revision: str, level: float) -> RevisionResult:
         attempts = self.launcher.attempts(revision, self.setting)

@@ -3,9 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from harness.compare.expectations import format_metric
+from harness.metrics import format_metric
 from harness.report import bisect, wording
-from harness.report.html.chart import FAILED, Chart, Json, axis, label, rule, scaled, unit_for
+from harness.report.formats.html.chart import (
+    FAILED,
+    Chart,
+    Json,
+    axis,
+    label,
+    rule,
+    scaled,
+    unit_for,
+)
 from harness.report.summary import LABELS, growth_facts
 from harness.results.changes import Growth
 from harness.results.culprits import Culprit, Revision, Shift
@@ -43,8 +52,7 @@ def followed(search: AnySearch) -> str:
 
 
 def reading(search: AnySearch, probe: Probe) -> int | None:
-    """A failed launch's figures were cut short, and would read as a saving."""
-    return getattr(probe.metrics, followed(search)) if probe.status == "pass" else None
+    return bisect.probe_figure(probe, followed(search))
 
 
 def steps(search: RevisionBisect) -> Iterator[StepCard]:

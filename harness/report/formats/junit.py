@@ -8,10 +8,11 @@ from harness.report.summary import Entry, Summary, answer, printable, question, 
 from harness.results.changes import CaseComparison
 from harness.results.model import AnySearch, Run
 
+SUFFIXES = (".xml",)
 _COUNTED = {"failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def render(run: Run) -> str:
+def render(run: Run, **options: object) -> str:
     summary = Summary(run)
     suites: dict[str, list[Element]] = defaultdict(list)
     for entry in summary.entries:

@@ -9,15 +9,15 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Undefined
 from markupsafe import Markup
 
 from harness.compare.baseline import Baseline
-from harness.compare.expectations import format_metric
+from harness.metrics import format_metric
 from harness.report import bisect, summary, wording
-from harness.report.html import grid, searches
-from harness.report.html.panel import panels
+from harness.report.formats.html import grid, searches
+from harness.report.formats.html.panel import panels
 from harness.results.model import Run
 from harness.units import format_size
 
 
-def render(run: Run, baseline: Baseline | None = None) -> str:
+def render(run: Run, baseline: Baseline | None = None, **options: object) -> str:
     """`baseline` is what `run.comparison` was made against. It is drawn beside each case."""
     overview = summary.Summary(run)
     cases = panels(overview, baseline)

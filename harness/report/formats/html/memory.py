@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from harness.compare.baseline import RankFigures
 from harness.compare.growth import graph_costs
 from harness.report import wording
-from harness.report.html.chart import FAILED, Chart, Json, axis, label, rule, scaled
+from harness.report.formats.html.chart import FAILED, Chart, Json, axis, label, rule, scaled
 from harness.report.terminal import focus
 from harness.results.model import CaseResult, RankResult
 from harness.units import GiB, MiB, format_size

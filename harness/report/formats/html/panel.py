@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from harness.compare.baseline import Baseline, CaseFigures, RankFigures
-from harness.compare.expectations import format_metric
-from harness.report.html import memory
-from harness.report.html.chart import Chart
+from harness.metrics import LOWER_IS_WORSE, Metrics, format_metric
+from harness.report.formats.html import memory
+from harness.report.formats.html.chart import Chart
 from harness.report.summary import LABELS, Entry, Summary, figure
-from harness.results.model import LOWER_IS_WORSE, CaseResult, Metrics
+from harness.results.model import CaseResult
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from harness.report.summary import (
 )
 from harness.results.model import Run
 
+SUFFIXES = (".md",)
 #: Buildkite's limit on an annotation.
 LIMIT = 1 << 20
 _CUT = "\n_Cut here to fit. The HTML report has the rest._\n"
@@ -29,7 +30,7 @@ _FENCE = 6000
 _PLAIN = re.compile(r"\(?(?:[A-Za-z0-9][A-Za-z0-9'-]*|[0-9][0-9.]*)\)?[.,:;]?")
 
 
-def render(run: Run, limit: int = LIMIT) -> str:
+def render(run: Run, limit: int = LIMIT, **options: object) -> str:
     """At most `limit` bytes of UTF-8. A cut never falls inside a block or a table row."""
     blocks = [block.encode() for block in _blocks(Summary(run))]
     if sum(map(len, blocks)) <= limit:

@@ -1,0 +1,295 @@
+"""Whole jobs, from a matrix to a stored run. The command line calls these too."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from harness.cluster.scratch import Scratch
+from harness.compare.baseline import Baseline
+from harness.compare.comparison import compare
+from harness.compare.expectations import exit_code
+from harness.errors import BadInput, ExitCode
+from harness.matrix import Case, Matrix
+from harness.matrix.location import sample
+from harness.matrix.questions import Question, declared, distinct
+from harness.report import wording
+from harness.report.progress import LiveProgress
+from harness.report.terminal import console, text
+from harness.results.changes import Comparison
+from harness.results.folder import RunFolder, open_run
+from harness.results.model import BoundarySearch, ParamsBisect, RevisionBisect, Run
+from harness.run.reruns import hold_against, learn_noise
+from harness.run.runner import Runner
+from harness.run.session import Options, Session, open_session
+from harness.run.sharding import Shard, share, taking, tasks_of
+from harness.search import boundary, params
+from harness.search.commits import Commits
+from harness.search.difference import Difference, check_metric
+from harness.search.releases import Releases, version_parameter
+from harness.search.revisions.bisection import bisect
+from harness.search.revisions.build import Build
+from harness.search.revisions.history import History
+from harness.search.revisions.repository import Repository
+from harness.search.revisions.worktree import Patch
+from harness.workloads.checkout import Checkout
+from harness.workloads.planner import Planner
+
+
+@dataclass(frozen=True)
+class Gate:
+    baseline: Baseline | None = None
+    force: bool = False
+    repeat: int = 1
+    #: The ids that other shards run. They are not missing from this one.
+    elsewhere: frozenset[str] = frozenset()
+
+
+def run_matrix(
+    matrix: Matrix,
+    options: Options = Options(),
+    *,
+    k: str | None = None,
+    baseline: Run | Path | str | None = None,
+    force: bool = False,
+    repeat: int = 1,
+    shard: str | None = None,
+    gpus: str | None = None,
+    on_finish: Callable[[Run], None] | None = None,
+) -> Run:
+    """Runs the cases and declared boundaries. An OOM or a regression is a result, not an error.
+
+    `on_finish` gets the saved run, also when Ctrl-C or a fault cuts it short.
+    """
+    selected = {case.id: case for case in matrix.select(k)}
+    tasks = share(taking(tasks_of(list(selected.values())), gpus), Shard.parse(shard))
+    cases = [task.case for task in tasks]
+    questions = [question for task in tasks for question in task.questions]
+    ends = [case for question in questions for case in question.ends]
+    # With more shards than cases, some have nothing to compare.
+    base = _baseline(baseline) if baseline and cases else None
+    gate = Gate(base, force, repeat, frozenset(selected if shard or gpus else ()))
+    progress = LiveProgress(console(stderr=True), None if ends else len(cases) * repeat)
+    with _runner(matrix, matrix.name, options, cases, ends, progress) as runner:
+        if not matrix.overridden:
+            runner.folder.set_aside_all_but({case.id for case in matrix.cases})
+        if shard or gpus:
+            runner.folder.save_roster({name: case.params for name, case in selected.items()})
+        if kept := sum(runner.kept(case) is not None for case in cases):
+            console(stderr=True).print(f"Keeping the earlier results of {kept} of them")
+        return run_cases(runner, cases, progress, gate, questions, on_finish)
+
+
+def compare_runs(base: Run | Path | str, new: Run | Path | str, force: bool = False) -> Comparison:
+    """Holds a run against an earlier run or a baseline file."""
+    return compare(_baseline(base), new if isinstance(new, Run) else open_run(new), force)
+
+
+def find_boundaries(
+    matrix: Matrix,
+    param: str | None = None,
+    between: tuple[Any, Any] | None = None,
+    options: Options = Options(),
+    *,
+    k: str | None = None,
+    step: Any = None,
+    repeat: int | None = None,
+) -> list[BoundarySearch]:
+    """Finds where each case stops fitting, by default along the matrix's declared boundaries."""
+    cases = matrix.select(k)
+    if param and between:
+        questions = distinct(Question.of(case, param, *between, step) for case in cases)
+    elif param or between or step or not (questions := declared(cases)):
+        raise BadInput("say what to search, with --param KEY --between LO HI")
+    questions = [replace(question, repeat=repeat or question.repeat) for question in questions]
+    ends = [case for question in questions for case in question.ends]
+    with open_search(matrix, "boundary", options, ends) as runner:
+        return boundary.answer(runner, questions, options.jobs)
+
+
+def bisect_params(
+    matrix: Matrix,
+    good: Mapping[str, Any],
+    bad: Mapping[str, Any],
+    options: Options = Options(),
+    *,
+    k: str | None = None,
+    metric: str | None = None,
+    margin: int | str = 0,
+) -> ParamsBisect:
+    """Finds which settings turn good into bad, and each smallest way back."""
+    check_metric(metric)
+    room = params.read_margin(margin)
+    # A matrix's axis is no choice between cases once both sides set it.
+    case = one_case(matrix, k, apart_from=[name for name in good if name in bad])
+    with open_search(matrix, "params", options, Difference.of(case, good, bad).ends) as runner:
+        return params.bisect_params(runner, case, good, bad, metric, room, options.jobs)
+
+
+def bisect_commits(
+    matrix: Matrix,
+    repo: Path | str,
+    good: str,
+    bad: str,
+    options: Options = Options(),
+    *,
+    k: str | None = None,
+    metric: str | None = None,
+    fit: Sequence[str] = (),
+    build: str | None = None,
+    apply: Sequence[str] = (),
+) -> RevisionBisect:
+    """Finds the commits that made memory worse, and the lines that grew."""
+    case, repository = one_case(matrix, k), Repository.open(Path(repo).expanduser())
+    patches = [Patch.read(name, repository) for name in apply]
+    builder = Build(build, case) if build else None
+    with closing(Scratch()) as scratch:
+        history = Commits(repository, good, bad, scratch.path, options.python, builder, patches)
+        return bisect_history(
+            matrix, case, history, str(repository.root), metric, read_fit(case, fit), options
+        )
+
+
+def bisect_releases(
+    matrix: Matrix,
+    package: str,
+    good: str,
+    bad: str,
+    options: Options = Options(),
+    *,
+    k: str | None = None,
+    metric: str | None = None,
+    fit: Sequence[str] = (),
+) -> RevisionBisect:
+    """Finds the releases of a package that made memory worse, or better."""
+    parameter = version_parameter(matrix.path, package)
+    case = one_case(matrix, k, apart_from=[parameter] if parameter else [])
+    history = Releases(package, good, bad, case, parameter, local=not options.ray_address)
+    return bisect_history(matrix, case, history, package, metric, read_fit(case, fit), options)
+
+
+def bisect_history(
+    matrix: Matrix,
+    case: Case,
+    history: History,
+    subject: str,
+    metric: str | None,
+    fit: Mapping[str, Any],
+    options: Options,
+) -> RevisionBisect:
+    check_metric(metric)
+    ours = options.out is None or not Path(options.out).exists()
+    # A revision's workload exists only once it is checked out, so it cannot be checked before.
+    with open_search(matrix, history.kind, options, [], [case, case.with_params(fit)]) as runner:
+        if ours:  # It is often inside the repository, whose status must not change.
+            runner.folder.append(runner.folder.path / ".gitignore", b"*\n")
+        return bisect(runner, history, subject, case, metric, fit, options.jobs)
+
+
+def one_case(matrix: Matrix, keyword: str | None, apart_from: Sequence[str] = ()) -> Case:
+    """The case that a bisect follows."""
+    cases = [case.apart_from(apart_from) for case in matrix.select(keyword)]
+    if len(ids := list(dict.fromkeys(case.id for case in cases))) > 1:
+        raise BadInput(
+            f"a bisect follows one case, and there are {len(ids)}. "
+            f"Choose with -k or --set from {sample(ids)}"
+        )
+    return cases[0]
+
+
+def read_fit(case: Case, assignments: Sequence[str]) -> dict[str, Any]:
+    """The setting that `--fit` gives."""
+    fit = dict(case.read_setting(assignment, "--fit") for assignment in assignments)
+    if idle := [name for name in fit if not case.receives(name)]:
+        raise BadInput(f"--fit: the workload never receives {idle[0]!r}, so it cannot matter")
+    return fit
+
+
+def run_cases(
+    runner: Runner,
+    cases: Sequence[Case],
+    progress: AbstractContextManager[object],
+    gate: Gate = Gate(),
+    questions: Sequence[Question] | None = None,
+    on_finish: Callable[[Run], None] | None = None,
+) -> Run:
+    """Runs, repeats, searches and compares. What has finished is saved however that ends."""
+    comparison = None
+    try:
+        with progress:
+            if exit_code(runner.run(cases)) != ExitCode.MACHINE_FAULT:
+                learn_noise(runner, cases, gate.repeat)
+                searches = boundary.answer(
+                    runner, declared(cases) if questions is None else questions
+                )
+                if gate.baseline:
+                    comparison = hold_against(gate.baseline, runner, cases, searches, gate.force)
+                    missing = comparison.missing_cases
+                    comparison.missing_cases = [m for m in missing if m not in gate.elsewhere]
+    finally:
+        results = [runner.results.get(c.id) or runner.skipped(c, "Not run.") for c in cases]
+        runner.folder.run.comparison = comparison
+        run = runner.folder.finish(results)
+        if on_finish:
+            on_finish(run)
+    return run
+
+
+@contextmanager
+def open_search(
+    matrix: Matrix, name: str, options: Options, ends: Sequence[Case], unbuilt: Sequence[Case] = ()
+) -> Iterator[Runner]:
+    """A runner in a run folder of its own, which is saved however the search ends."""
+    errors = console(stderr=True)
+    progress = LiveProgress(errors, None)
+    with _runner(
+        matrix, f"{matrix.name}-{name}", options, ends, unbuilt, progress, False
+    ) as runner:
+        try:
+            with progress:
+                yield runner
+        except KeyboardInterrupt:
+            errors.print(
+                text(f"To continue, add --resume --out {runner.folder.path}"), soft_wrap=True
+            )
+            raise
+        finally:
+            runner.folder.finish(runner.folder.run.cases)
+
+
+def announce(session: Session, folder: RunFolder, count: int | None) -> None:
+    """Says which GPUs are used. A search has no count."""
+    errors = console(stderr=True)
+    if session.notice:
+        errors.print(text(session.notice, "yellow"))
+    doing = "Searching" if count is None else f"Running {wording.plural(count, 'case')}"
+    errors.print(text(f"{doing} on {wording.hardware(folder.run)}"))
+
+
+@contextmanager
+def _runner(
+    matrix: Matrix,
+    name: str,
+    options: Options,
+    cases: Sequence[Case],
+    others: Sequence[Case],
+    progress: LiveProgress,
+    counted: bool = True,
+) -> Iterator[Runner]:
+    """Refuses what cannot start before it makes a folder. `others` need only fit the box."""
+    planner = Planner(Checkout.around(Path.cwd()), options.python, stacks=options.stacks)
+    with open_session(options, matrix) as session:
+        matrix.check_fits([*cases, *others], session.widest)
+        matrix.check_models([*cases, *others])
+        session.check_workloads(cases, planner)
+        start = RunFolder.resume if options.resume else RunFolder.create
+        folder = start(
+            Path(options.out) if options.out else None, name, session.box, session.emulated
+        )
+        announce(session, folder, len(cases) if counted else None)
+        yield Runner(session.pool, folder, planner, progress)
+
+
+def _baseline(given: Run | Path | str) -> Baseline:
+    return Baseline.of(given) if isinstance(given, Run) else Baseline.load(Path(given))

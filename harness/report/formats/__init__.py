@@ -1,0 +1,1 @@
+"""What `report` writes. Each module has `SUFFIXES`, and `render(run, **options)` for the text."""
