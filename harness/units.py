@@ -41,6 +41,13 @@ def parse_duration(value: object) -> float:
     return sum(float(Decimal(number)) * _SECONDS[unit.lower()] for number, unit in parts)
 
 
+def magnitude(value: object) -> float:
+    """What orders a searched value: a number, or text with a unit, such as `512MiB` or `30%`."""
+    if not (match := _QUANTITY.match(str(value).lstrip("+-"))):
+        raise ValueError(f"{value!r} is not a number")
+    return float(match[1]) * _BYTES.get(match[2].lower(), 1) * (-1 if str(value)[0] == "-" else 1)
+
+
 def format_size(size: int) -> str:
     if abs(size) >= GiB:
         return f"{size / GiB:.2f} GiB"

@@ -10,7 +10,6 @@ import fnmatch
 import os
 import secrets
 import sys
-import warnings
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,6 +41,10 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "ray-address": {"metavar": "ADDRESS", "help": "join this Ray cluster"},
 }
 _SHORT = ("emulate", "real", "baseline")
+_NAME_TAKEN = (
+    "vram-harness cannot run cases inside this pytest, because the project has its own `harness` "
+    "module. Use `vram-harness run`, or rename that module."
+)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -97,25 +100,23 @@ def pytest_configure_node(node: Any) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix not in (".yaml", ".yml") or not _is_asked_for(file_path, parent.session):
         return None
-    if clash := _name_clash():
-        if b"workload" in file_path.read_bytes():
-            if parent.session.isinitpath(file_path):
-                raise pytest.UsageError(clash)
-            warnings.warn(pytest.PytestWarning(clash), stacklevel=1)
-        return None
+    if _name_is_taken():
+        is_ours = b"workload" in file_path.read_bytes()
+        return _Unrunnable.from_parent(parent, path=file_path) if is_ours else None
     from harness.pytest_plugin.collection import MatrixFile, is_matrix
 
     return MatrixFile.from_parent(parent, path=file_path) if is_matrix(file_path) else None
 
 
-def _name_clash() -> str | None:
-    imported = sys.modules.get("harness")
-    if "harness.moves" in sys.modules or not (imported or other_harness()):
-        return None
-    return (
-        "vram-harness cannot run cases inside this pytest, because the project has its own "
-        "`harness` module. Use `vram-harness run`, or rename that module."
-    )
+def _name_is_taken() -> bool:
+    return "harness.moves" not in sys.modules and bool("harness" in sys.modules or other_harness())
+
+
+class _Unrunnable(pytest.File):
+    def collect(self) -> list[pytest.Item]:
+        if self.session.isinitpath(self.path):
+            raise self.CollectError(_NAME_TAKEN)
+        pytest.skip(_NAME_TAKEN, allow_module_level=True)  # The folder's other tests still run.
 
 
 def _is_asked_for(file: Path, session: pytest.Session) -> bool:
@@ -142,8 +143,8 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 @pytest.fixture
 def vram(request: pytest.FixtureRequest) -> Iterator[Vram]:
     """Runs cases and searches on this machine's GPUs, and returns typed results."""
-    if clash := _name_clash():
-        pytest.fail(clash, pytrace=False)
+    if _name_is_taken():
+        pytest.fail(_NAME_TAKEN, pytrace=False)
     from harness.pytest_plugin.fixture import open_vram
 
     with open_vram(request.node) as opened:

@@ -20,7 +20,11 @@ def command(
     path: Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")],
     form: Annotated[
         Format | None,
-        typer.Option("--format", help="By default what --output's suffix says, else markdown."),
+        typer.Option(
+            "--format",
+            metavar="|".join(_NAMES),
+            help="By default what --output's suffix says, else markdown.",
+        ),
     ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default stdout.")

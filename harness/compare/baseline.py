@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field
@@ -11,7 +10,7 @@ from harness.compare.growth import graph_costs
 from harness.errors import BadInput
 from harness.metrics import Metrics
 from harness.results.folder import check_format, open_run, validating
-from harness.results.model import BoundarySearch, CaseResult, RankResult, Run
+from harness.results.model import AxisValue, BoundarySearch, CaseResult, RankResult, Run
 from harness.status import Status
 from harness.text import read_text
 from harness.units import MiB
@@ -88,8 +87,8 @@ class CaseFigures(BaseModel):
 
 
 class BoundaryEdge(BaseModel):
-    last_pass: Any
-    first_fail: Any
+    last_pass: AxisValue
+    first_fail: AxisValue
 
 
 class BoundaryFigures(BaseModel):

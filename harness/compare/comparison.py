@@ -9,6 +9,7 @@ from harness.compare.rule import moves
 from harness.metrics import METRICS, format_metric
 from harness.results.changes import CaseComparison, Change, Comparison, Growth, Verdict
 from harness.results.model import CaseResult, Run
+from harness.units import magnitude
 
 #: An engine's parts come first. Headroom, KV tokens and the peaks only follow from them.
 _ORDER = sorted(METRICS, key=lambda m: (METRICS[m].gated != "always", METRICS[m].lower_is_worse))
@@ -193,8 +194,9 @@ def _compare_boundary(old: BoundaryFigures, new: BoundaryFigures) -> CaseCompari
 def _passing_range(figures: BoundaryFigures) -> tuple[float, float] | None:
     if not figures.edges and not figures.all_pass:
         return None
-    lower = [edge.last_pass for edge in figures.edges if edge.last_pass > edge.first_fail]
-    upper = [edge.last_pass for edge in figures.edges if edge.last_pass < edge.first_fail]
+    edges = [(magnitude(edge.last_pass), magnitude(edge.first_fail)) for edge in figures.edges]
+    lower = [passes for passes, fails in edges if passes > fails]
+    upper = [passes for passes, fails in edges if passes < fails]
     return max(lower, default=float("-inf")), min(upper, default=float("inf"))
 
 

@@ -279,7 +279,11 @@ def _severity(entry: Entry) -> tuple[int, bool, bool, int, float]:
     """Firm before marginal, crashes before growth, the most growth, then the least headroom."""
     case = entry.case
     changes = entry.compared.changes if entry.compared else []
-    harm = (abs(c.new - c.base) for c in changes if c.worse and c.what.endswith("_bytes"))
+    harm = (
+        abs(c.new - c.base)
+        for c in changes
+        if c.worse and c.what in METRICS and METRICS[c.what].unit == "bytes"
+    )
     headroom = None if case.lower_bound else case.metrics.min_headroom_bytes
     return (
         _TONES.index(entry.tone),

@@ -218,7 +218,9 @@ def validating(path: Path) -> Iterator[None]:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the document"
-        raise BadInput(f"{path} is damaged: {place}: {first['msg']}") from error
+        raise BadInput(
+            f"{path} is damaged: {place}: {first['msg'].removeprefix('Value error, ')}"
+        ) from error
 
 
 def _safe(name: str) -> str:

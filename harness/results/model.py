@@ -2,15 +2,25 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from harness.metrics import Metrics
-from harness.results.changes import Comparison, LineRow
+from harness.metrics import METRICS, Metrics
+from harness.results.changes import Comparison, LineRow, require
 from harness.results.culprits import Creep, Culprit, HiddenStep, Revision
 from harness.results.failure import Failure
 from harness.status import Status
+from harness.units import magnitude
 
 SCHEMA = 1
+
+
+def _ordered(value: object) -> object:
+    magnitude(value)
+    return value
+
+
+#: A value of a searched parameter.
+AxisValue = Annotated[Any, AfterValidator(_ordered)]
 
 
 class GraphRow(BaseModel):
@@ -178,8 +188,8 @@ class Boundary(BaseModel):
 
     case: str
     param: str
-    last_pass: Any
-    first_fail: Any
+    last_pass: AxisValue
+    first_fail: AxisValue
     #: At `last_pass`.
     headroom_bytes: int | None
     kv_tokens: int | None
@@ -193,13 +203,23 @@ class Boundary(BaseModel):
 class BoundarySearch(Search):
     kind: Literal["boundary"] = "boundary"
     param: str
-    low: Any
-    high: Any
+    low: AxisValue
+    high: AxisValue
     #: How many values there are from `low` to `high`.
     values: int
     repeat: int = 1
     #: One; two for a window, lower first; none if inconclusive.
     boundaries: list[Boundary] = []
+
+    @model_validator(mode="after")
+    def _check(self) -> "BoundarySearch":
+        for probe in self.probes:
+            require(list(probe.params) == [self.param], f"a probe does not set {self.param}")
+            magnitude(probe.params[self.param])
+        tried = [probe.params[self.param] for probe in self.probes]
+        sides = (side for edge in self.boundaries for side in (edge.last_pass, edge.first_fail))
+        require(not tried or all(side in tried for side in sides), "a boundary was never run")
+        return self
 
 
 class ParamsBisect(Search):
@@ -217,6 +237,17 @@ class ParamsBisect(Search):
     other_causes: list[list[str]] = []
     #: Changes to the bad setting. Each is enough alone, and was run.
     fixes: list[dict[str, Any]] = []
+
+    @model_validator(mode="after")
+    def _check(self) -> "ParamsBisect":
+        require(self.metric in (None, *METRICS), f"there is no metric {self.metric}")
+        settings = [self.good, *(probe.params for probe in self.probes)]
+        require(
+            all(each.keys() == self.bad.keys() for each in settings), "its settings' keys differ"
+        )
+        named = {key for cause in (self.causes, *self.other_causes) for key in cause}
+        require(named <= self.bad.keys(), "a cause is not among the settings")
+        return self
 
 
 class RevisionBisect(Search):
@@ -243,6 +274,19 @@ class RevisionBisect(Search):
     reversals: list[Culprit] = []
     creep: list[Creep] = []
     hidden: list[HiddenStep] = []
+
+    @model_validator(mode="after")
+    def _check(self) -> "RevisionBisect":
+        require(self.metric in (None, *METRICS), f"there is no metric {self.metric}")
+        known = [each.revision for each in self.revisions]
+        require(
+            all(p.params.get("revision") in known for p in self.probes), "a probe has no revision"
+        )
+        for step in (*self.culprits, *self.reversals, *self.creep, *self.hidden):
+            require(
+                step.delta is None or None not in (step.before, step.after), "a step lacks a side"
+            )
+        return self
 
 
 AnySearch = Annotated[BoundarySearch | ParamsBisect | RevisionBisect, Field(discriminator="kind")]

@@ -12,7 +12,7 @@ from typing import Protocol, TypeVar
 
 from harness.cluster.outcome import Outcome
 from harness.cluster.pool import Cancelled, Pool, Slot
-from harness.compare.expectations import judge
+from harness.compare.expectations import judge, tolerances_of
 from harness.errors import MachineFault
 from harness.matrix import Case
 from harness.results.folder import RunFolder
@@ -157,7 +157,7 @@ class Runner:
             if own and own.fingerprint == fingerprint:
                 return own, False
             if earlier := self._finished(case, fingerprint):
-                return earlier, False
+                return earlier.model_copy(update={"tolerances": tolerances_of(case)}), False
             folder = self.folder.start_case(f"{case.id}:{fingerprint}", probe=True)
             result = self._launch(case, folder, lambda: None)
             result.fingerprint = fingerprint

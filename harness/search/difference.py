@@ -9,7 +9,7 @@ from harness.matrix import Case
 from harness.matrix.axis import GRAPH_CUT, Axis, capture_sizes, read_axis, searchable
 from harness.matrix.location import Location, suggest
 from harness.metrics import Metrics
-from harness.units import parse_size
+from harness.units import magnitude
 
 MAX_KEYS = 16
 _AT = Location("bisect params")
@@ -66,7 +66,7 @@ class Difference:
             return None
         try:
             axis = read_axis(case, key, ends[0], ends[1], None, _AT)
-            return axis, _magnitude(ends[0]) < _magnitude(ends[1])
+            return axis, magnitude(ends[0]) < magnitude(ends[1])
         except (BadInput, ValueError):
             return None
 
@@ -74,10 +74,6 @@ class Difference:
 def check_metric(metric: str | None) -> None:
     if metric is not None and metric not in Metrics.model_fields:
         raise BadInput(f"there is no metric {metric!r}. {suggest(metric, Metrics.model_fields)}")
-
-
-def _magnitude(value: Any) -> float:
-    return parse_size(value) if isinstance(value, str) else float(value)
 
 
 def _stand_in(case: Case, key: str) -> Any:

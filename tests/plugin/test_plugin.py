@@ -136,3 +136,22 @@ def test_an_interrupted_pytest_leaves_no_process(number, code, tmp_path):
     run.send_signal(number)
     assert run.wait(30) == code
     eventually(lambda: not any(map(alive, family)), 10)
+
+
+def test_the_fixture_finds_a_boundary(tmp_path):
+    write(
+        tmp_path / "job.sh",
+        '[ "$1" -le 5 ] || { echo "CUDA out of memory. Tried to allocate 2.00 GiB"; exit 1; }',
+    )
+    write(tmp_path / "m.yaml", "{workload: {kind: command, run: 'sh job.sh {n}'}, params: {n: 1}}")
+    write(
+        tmp_path / "test_it.py",
+        """
+        def test_it(vram):
+            [edge] = vram.boundary(vram.case("m.yaml"), "n", 1, 9).boundaries
+            assert (edge.last_pass, edge.first_fail, edge.failure.kind) == (5, 6, "device_oom")
+        """,
+    )
+    assert "1 passed" in run_pytest("--emulate", "1xL4", "--vram-out", "run", cwd=tmp_path)
+    [search] = RunFolder.open(tmp_path / "run").run.searches
+    assert search.boundaries[0].last_pass == 5

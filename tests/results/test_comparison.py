@@ -151,7 +151,8 @@ def searched(*edges):
         )
         for ok, bad in edges
     ]
-    probes = [Probe(params={}, status="oom" if edges else "pass")]
+    probes = [Probe(params={"n": n}, status="oom") for edge in edges for n in edge]
+    probes = probes or [Probe(params={"n": 1}, status="pass")]
     search = BoundarySearch(
         case="a",
         param="n",
@@ -171,6 +172,7 @@ def searched(*edges):
         ([(50, 51)], [(50, 51)], "same"),
         ([(50, 51)], [(49, 50)], "regressed"),
         ([(50, 51)], [], "improved"),
+        ([("1000MiB", "1001MiB")], [("999MiB", "1000MiB")], "regressed"),
         ([], [(98, 99)], "regressed"),
         ([(10, 9), (50, 51)], [(11, 10), (50, 51)], "regressed"),
     ],

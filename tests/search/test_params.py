@@ -1,97 +1,87 @@
-"""How far fixes move, on an engine whose memory is a formula so that every value can be checked."""
-
-from types import SimpleNamespace
+"""How far fixes move, on a script whose memory is a formula so that every value can be checked."""
 
 import pytest
 
-from harness.matrix import load_matrix
-from harness.metrics import Metrics
-from harness.results.failure import Failure
+from harness import GiB, MiB, Options, load_matrix
 from harness.results.folder import RunFolder
-from harness.results.model import CaseResult, PhaseRow, RankResult
 from harness.run.runner import Runner
+from harness.run.session import open_session
 from harness.search.params import bisect_params
-from harness.units import GiB, MiB
 from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner
-from tests.support import write
+from tests.support import torch_script, write
 
-CARD = 20 * GiB
-GOOD = {"gpu_memory_utilization": 0.8, "max_num_seqs": 64}
+pytestmark = pytest.mark.slow
 
-
-def headroom(gpu_memory_utilization=0.9, max_num_seqs=256, **others):
-    return CARD - int(CARD * gpu_memory_utilization) - max_num_seqs * 10 * MiB
-
-
-class Modelled(Runner):
-    def _launch(self, case, folder, queued):
-        room = headroom(**case.params)
-        result = CaseResult(id=case.id, params=case.params, status="pass", emulated=True)
-        if room < 0:
-            result.status, result.failure = "oom", Failure(kind="device_oom", phase="warmup")
-            return result
-        graphs = case.params.get("max_num_seqs", 256) * MiB + case.params.get("prompt_len", 0)
-        result.metrics = Metrics(min_headroom_bytes=room, graph_bytes=graphs)
-        phases = [PhaseRow.model_construct(phase="warmup", min_headroom_bytes=room)]
-        result.ranks = [
-            RankResult.model_construct(rank=0, metrics=result.metrics, phases=phases, graphs=[])
-        ]
-        return result
+GOOD, BAD = {"cache": 16, "seqs": 2}, {"cache": 20, "seqs": 12}
+MATRIX = """
+    workload: {kind: command, run: ["{python}", job.py, "{cache}", "{seqs}", "{spare}"]}
+    params: {cache: 16, seqs: 2, spare: 2}
+"""
 
 
-@pytest.fixture
-def bisect(tmp_path):
-    def search(good, bad, rules="", **options):
-        text = "workload: {kind: reference}\nparams: {model: tiny}\n" + rules
-        [case] = load_matrix(write(tmp_path / "m.yaml", text)).cases
-        box = SimpleNamespace(emulated=True, gpus=[SimpleNamespace(total=CARD)])
-        folder = RunFolder.create(tmp_path / "run", "m", "1xL4", emulated=True)
-        runner = Modelled(
-            SimpleNamespace(machines=[box]), folder, Planner(Checkout.around(tmp_path))
-        )
-        found = bisect_params(runner, case, good, bad, **options)
-        assert folder.finish([]).searches == [found]
-        return found
+@pytest.fixture(scope="module")
+def bisect(tmp_path_factory):
+    """The searches share a run folder, and so their launches."""
+    folder = tmp_path_factory.mktemp("params")
+    sizes = "zip(sys.argv[1:], (1024, 256, 2))"
+    torch_script(folder / "job.py", f"held = [mib(int(n) * unit) for n, unit in {sizes}]")
+    with open_session(Options("2xL4")) as session:
+        run = RunFolder.create(folder / "run", "m", session.box, emulated=True)
+        runner = Runner(session.local, run, Planner(Checkout.around(folder)))
 
-    return search
+        def search(good, bad, rules="", **options):
+            [case] = load_matrix(write(folder / "m.yaml", f"{MATRIX}    {rules}")).cases
+            found = bisect_params(runner, case, good, bad, **options)
+            assert found.model_dump() in [each.model_dump() for each in run.finish([]).searches]
+            return found
+
+        yield search
 
 
-@pytest.mark.parametrize("margin", [0, 300 * MiB, GiB])
-def test_each_fix_moves_just_far_enough_from_the_defaults(bisect, margin):
-    found = bisect(GOOD, {}, margin=margin)
-    share = max(n / 100 for n in range(80, 91) if headroom(n / 100) >= margin)
-    seqs = max(n for n in range(64, 257) if headroom(max_num_seqs=n) >= margin)
+@pytest.mark.parametrize("margin", [0, 600 * MiB])
+def test_each_fix_moves_just_far_enough(bisect, margin):
+    found = bisect(GOOD, BAD, margin=margin)
+    room = found.probes[0].metrics.min_headroom_bytes - margin + 16 * GiB + 2 * 256 * MiB
+    cache, seqs = (room - 12 * 256 * MiB) // GiB, (room - 20 * GiB) // (256 * MiB)
     assert found.causes == list(GOOD)
-    assert found.fixes == [{"gpu_memory_utilization": share}, {"max_num_seqs": seqs}]
-    assert found.launches <= 10
+    assert found.fixes == [{"cache": cache}, {"seqs": seqs}]
+    assert len(found.probes) <= 10
 
 
 def test_a_wide_margin_needs_both_changes(bisect):
-    [fix] = bisect(GOOD, {}, margin="2 GiB").fixes
-    assert headroom(**fix) >= 2 * GiB > headroom(**fix | {"max_num_seqs": fix["max_num_seqs"] + 1})
+    [fix] = bisect(GOOD, BAD, margin="4 GiB").fixes
+    assert fix == {"cache": 17, "seqs": 3}
 
 
-def test_a_regression_is_traced_to_the_key_that_matters(bisect):
-    good, bad = {"max_num_seqs": 8, "prompt_len": 1}, {"max_num_seqs": 128, "prompt_len": 99}
-    found = bisect(good, bad, metric="graph_bytes")
-    assert (found.causes, found.fixes) == (["max_num_seqs"], [{"max_num_seqs": 8}])
-    found = bisect(good, bad, "budgets: {graph_bytes: {max: 100 MiB}}", metric="graph_bytes")
-    assert found.fixes == [{"max_num_seqs": 99}]
-    assert bisect(good, bad, metric="min_headroom_bytes").causes == ["max_num_seqs"]
+def test_a_regression_is_traced_to_the_key_that_the_gate_would_see(bisect):
+    good, bad = {"seqs": 2, "spare": 2}, {"seqs": 5, "spare": 10}
+    found = bisect(good, bad, metric="peak_allocated_bytes")
+    assert (found.causes, found.fixes) == (["seqs"], [{"seqs": 2}])
+    assert bisect(good, bad, metric="min_headroom_bytes").causes == ["seqs"]
+    budget = "budgets: {peak_allocated_bytes: {max: 17.1 GiB}}"
+    assert bisect(good, bad, budget, metric="peak_allocated_bytes").fixes == [{"seqs": 4}]
+
+
+def test_a_change_within_the_tolerance_is_none_until_that_is_lowered(bisect):
+    sides, metric = ({"spare": 2}, {"spare": 10}), "peak_allocated_bytes"
+    assert "lower the matrix's `tolerances`" in bisect(*sides, metric=metric).inconclusive
+    assert bisect(*sides, "tolerances: {default: {absolute: 8 MiB}}", metric=metric).causes == [
+        "spare"
+    ]
 
 
 @pytest.mark.parametrize(
     ("good", "bad", "options", "reason"),
     [
-        ({}, GOOD, {}, "swapped"),
-        (GOOD, {"max_num_seqs": 65}, {}, "passes too"),
-        (GOOD, {}, {"margin": "9 GiB"}, "less than the margin"),
-        (GOOD, {"max_num_seqs": 8}, {"metric": "graph_bytes"}, "no worse"),
-        (GOOD, {"max_num_seqs": 8}, {"metric": "kv_tokens"}, "not measured"),
+        (BAD, GOOD, {}, "swapped"),
+        (GOOD, BAD | {"cache": 16}, {}, "passes too"),
+        (GOOD, BAD, {"margin": "9 GiB"}, "less than the margin"),
+        (BAD | {"cache": 16}, GOOD, {"metric": "peak_allocated_bytes"}, "no worse"),
+        (GOOD, BAD | {"cache": 16}, {"metric": "kv_tokens"}, "not measured"),
     ],
 )
 def test_ends_that_are_not_good_and_bad_cost_two_launches(bisect, good, bad, options, reason):
     found = bisect(good, bad, **options)
     assert reason in found.inconclusive
-    assert (found.launches, found.causes, found.fixes) == (2, [], [])
+    assert (len(found.probes), found.causes, found.fixes) == (2, [], [])

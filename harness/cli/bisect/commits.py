@@ -16,7 +16,7 @@ def command(
     good: Annotated[str, typer.Option(metavar="REV", help="The commit that is better.")],
     bad: Annotated[str, typer.Option(metavar="REV", help="The one that is worse.")],
     repo: Annotated[Path, typer.Option(metavar="DIR", help="The git repository.")] = Path(),
-    metric: o.Metric = None,
+    metric: o.MetricName = None,
     build: Annotated[
         str | None, typer.Option(metavar="COMMAND", help="A shell command to run in each commit.")
     ] = None,

@@ -18,7 +18,7 @@ def command(
     bad: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="The one that does not. Repeats.")
     ] = None,
-    metric: o.Metric = None,
+    metric: o.MetricName = None,
     margin: Annotated[
         str, typer.Option(metavar="SIZE", help="The headroom that a fix must leave.")
     ] = "0",

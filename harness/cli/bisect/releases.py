@@ -15,7 +15,7 @@ def command(
     package: Annotated[str, typer.Option(metavar="NAME", help="Its name on the package index.")],
     good: Annotated[str, typer.Option(metavar="VERSION", help="One end.")],
     bad: Annotated[str, typer.Option(metavar="VERSION", help="The other, older or newer.")],
-    metric: o.Metric = None,
+    metric: o.MetricName = None,
     fit: o.Fit = None,
     keyword: o.Keyword = None,
     settings: o.SetOptions = None,

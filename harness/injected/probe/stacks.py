@@ -15,12 +15,12 @@ _PLUMBING = re.compile(
 )
 _LINE_LIMIT = 300
 
-Place = tuple[str, int, str]
+SourceLine = tuple[str, int, str]
 
 
 def peaks_by_line(taken: dict[str, Any], device: int, allocations: int, root: str) -> list[Any]:
     """File, line, function, source and peak live bytes, over the last `allocations`."""
-    live: Counter[Place | None] = Counter()
+    live: Counter[SourceLine | None] = Counter()
     for segment in taken["segments"]:
         if segment["device"] == device:
             for block in segment["blocks"]:
@@ -28,7 +28,7 @@ def peaks_by_line(taken: dict[str, Any], device: int, allocations: int, root: st
                     live[_place(block)] += block["requested_size"]
 
     # Only lines that allocate in this stretch count, or the weights would be in every phase.
-    peaks: Counter[Place | None] = Counter()
+    peaks: Counter[SourceLine | None] = Counter()
     for entry in reversed(taken["device_traces"][device]):
         if allocations <= 0:
             break
@@ -46,7 +46,7 @@ def peaks_by_line(taken: dict[str, Any], device: int, allocations: int, root: st
     ]
 
 
-def _place(record: dict[str, Any]) -> Place | None:
+def _place(record: dict[str, Any]) -> SourceLine | None:
     frames = record.get("frames") or []
     frame = next((f for f in frames if not _PLUMBING.search(f["filename"])), None)
     return frame and (frame["filename"], frame["line"], frame["name"])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.cache import key_of
+from harness.compare.expectations import tolerances_of
 from harness.injected.probe import origins
 from harness.matrix import Case
 from harness.measure.events import Trace, read_traces
@@ -93,7 +94,7 @@ class RevisionLauncher:
     def _measure(self, case: Case, revision: str, key: str) -> tuple[RevisionResult, bool]:
         folder, runner = self._runner.folder, self._runner
         if saved := self._saved.get(key):
-            return self._read(saved), False
+            return self._read(saved.model_copy(update={"tolerances": tolerances_of(case)})), False
         log = folder.start_case(f"build-{revision[:10]}:{key}", probe=True) / "logs" / "build.log"
         try:
             with self._history.prepare(revision, case, log, runner.is_cancelled) as ready:

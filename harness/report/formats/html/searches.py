@@ -19,7 +19,7 @@ from harness.report.summary import LABELS, growth_facts
 from harness.results.changes import Growth
 from harness.results.culprits import Culprit, Revision, Shift
 from harness.results.model import AnySearch, BoundarySearch, Probe, RevisionBisect
-from harness.units import format_size
+from harness.units import format_size, magnitude
 
 _PASSED = {"size": 8, "color": "--weights"}
 _BROKEN = {"symbol": "circle-open", "size": 10, "color": "--muted"}
@@ -84,7 +84,7 @@ def _facts(search: RevisionBisect, culprit: Culprit) -> Iterator[tuple[str, str]
 
 
 def _boundary(search: BoundarySearch) -> Chart:
-    values = sorted({probe.params[search.param] for probe in search.probes})
+    values = sorted({probe.params[search.param] for probe in search.probes}, key=magnitude)
     placed = [(values.index(probe.params[search.param]), probe) for probe in search.probes]
     data, side = _launches(search, placed, {})
     edges = [
