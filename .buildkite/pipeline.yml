@@ -1,5 +1,5 @@
 # Needs a default queue of CPU agents and a queue gpu-4 of machines with four GPUs.
-# docs/buildkite.md describes the steps that the last one adds.
+# docs/how-to/buildkite.md describes the steps that the last one adds.
 steps:
   - label: Lint
     key: lint

@@ -170,7 +170,7 @@ class DeviceProfile(_Section):
 
     @property
     def error_share(self) -> float:
-        """docs/accuracy.md gives the basis for the two defaults."""
+        """docs/explanation/accuracy.md gives the basis for the two defaults."""
         if self.error is not None:
             return self.error
         return 0.1 if self.checked else 0.5

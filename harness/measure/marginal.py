@@ -1,4 +1,4 @@
-"""How far an emulated verdict can be trusted. docs/accuracy.md gives the basis for these bounds."""
+"""How far an emulated verdict can be trusted: see docs/explanation/accuracy.md."""
 
 from harness.results.failure import Failure
 from harness.results.model import CaseResult, RankResult

@@ -14,7 +14,7 @@ from harness.matrix.schema import SCHEMA_PATH, build_schema
 from harness.results import failure, model
 
 ROOT = Path(__file__).parents[2]
-MANUAL = (ROOT / "docs/matrices.md").read_text(encoding="utf-8")
+MANUAL = (ROOT / "docs/reference/matrices.md").read_text(encoding="utf-8")
 SCHEMA = json.loads(SCHEMA_PATH.read_text())
 TINY = "workload: {kind: reference}\nparams: {model: tiny}\n"
 
