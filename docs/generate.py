@@ -47,8 +47,12 @@ def _command(command: Any, name: str) -> Iterator[str]:
 def _value(parameter: Any) -> str:
     if getattr(parameter, "is_flag", False):
         return ""
-    choices = "|".join(getattr(parameter.type, "choices", ()))
-    return parameter.metavar or choices or parameter.name.upper()
+    if parameter.metavar:
+        return parameter.metavar
+    # Where choices are kept depends on typer's version, but the help always shows them.
+    shown = parameter.get_help_record(typer.Context(typer.main.get_command(app))) or [""]
+    choices = re.search(r"\w+(\|\w+)+", shown[0])
+    return choices[0] if choices else parameter.name.upper()
 
 
 def _help(option: Any) -> str:

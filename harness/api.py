@@ -202,7 +202,7 @@ def read_fit(case: Case, assignments: Sequence[str]) -> dict[str, Any]:
     """The setting that `--fit` gives."""
     fit = dict(case.read_setting(assignment, "--fit") for assignment in assignments)
     if idle := [name for name in fit if not case.receives(name)]:
-        raise BadInput(f"--fit: the workload never receives {idle[0]!r}, so it cannot matter")
+        raise BadInput(f"--fit: the workload never receives {idle[0]!r}; name one that it does")
     return fit
 
 

@@ -167,12 +167,12 @@ class Doctor:
 
     def _interpreter(self) -> Iterator[Check]:
         if not (path := shutil.which(os.path.expanduser(self._python))):
-            raise MachineFault(f"there is no Python interpreter at {self._python}")
+            raise MachineFault(f"there is no Python interpreter at {self._python}; check --python")
         self._python = path = os.path.abspath(path)
         try:
             found = json.loads(_output(path, "-c", _DESCRIBE, cwd="/").rpartition("\n")[2])
         except ValueError:
-            raise MachineFault(f"{path} is not a Python interpreter") from None
+            raise MachineFault(f"{path} is not a Python interpreter; check --python") from None
         yield Check("python", "ok", f"{found['python']} at {path}")
         install = "Install a CUDA build there (`pip install torch`), or pass --python."
         if "torch" not in found:

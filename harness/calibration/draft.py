@@ -84,7 +84,9 @@ def draft_profile(readings: Readings, emulated: bool) -> Draft:
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"]))
-        raise MachineFault(f"the readings make no profile: {place}: {problem['msg']}") from error
+        raise MachineFault(
+            f"{place} was measured wrongly ({problem['msg']}); try again on an idle GPU"
+        ) from error
     kind = "an emulated card, not on hardware" if emulated else "a real card"
     return Draft(profile, f"Measured on {kind}: {setting}.", list(found), estimated, nearest.name)
 

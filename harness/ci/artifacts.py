@@ -34,7 +34,9 @@ def unpack(archive: Path, into: Path) -> Path:
                     with target.open("wb") as file:
                         shutil.copyfileobj(source, file)
     except (OSError, EOFError, tarfile.TarError) as error:
-        raise MachineFault(f"cannot unpack {archive}: {error}") from error
+        raise MachineFault(
+            f"cannot unpack {archive}: {error}. Retry the job that uploaded it."
+        ) from error
     return into / "run"
 
 

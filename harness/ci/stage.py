@@ -93,7 +93,7 @@ class Stage:
         fitting = [queue for queue in self._queues.items() if queue[0] >= task.gpus]
         if not fitting:
             raise BadInput(
-                f"case {task.case.id} takes {task.gpus} GPUs, and no --queue has as many"
+                f"case {task.case.id} takes {task.gpus} GPUs, so add a --queue that wide"
             )
         return min(fitting)
 
@@ -128,7 +128,7 @@ class Stage:
             if not match:
                 raise BadInput(f"--queue {text}: expected GPUS=NAME, as in 4=gpu-large")
             if queues.setdefault(int(match[1]), match[2]) != match[2]:
-                raise BadInput(f"--queue names two queues for {match[1]} GPUs")
+                raise BadInput(f"--queue names two queues for {match[1]} GPUs; keep one")
         return queues
 
     def _box(self, matrix: Matrix, tasks: Sequence[Task]) -> str:

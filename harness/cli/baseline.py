@@ -19,7 +19,7 @@ def command(
     from harness.results.folder import open_run, replace_file
 
     if output.is_dir() or output.name == "run.json":
-        raise BadInput(f"--output names the baseline file, and {output} is not one")
+        raise BadInput(f"{output} is not a baseline file; give --output a file such as base.yaml")
     baseline = updated_baseline(output, open_run(run), prune)
     replace_file(output, baseline.to_yaml().rstrip("\n"))
     print(f"{output} holds {len(baseline.cases)} case{'' if len(baseline.cases) == 1 else 's'}")

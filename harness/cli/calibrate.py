@@ -73,12 +73,12 @@ def command(
 def _check_target(file: Path, force: bool) -> None:
     """Before measuring, so that no time on the GPU is wasted."""
     if file.is_dir():
-        raise BadInput(f"{file} is a folder, and --output names a file")
+        raise BadInput(f"{file} is a folder; give --output a file, such as card.yaml")
     if os.path.lexists(file) and not force:
         raise BadInput(f"{file} exists. Name another file with --output, or pass --force.")
     folder = next(parent for parent in file.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise BadInput(f"cannot write {file}: {folder} is not a writable folder")
+        raise BadInput(f"cannot write {file}: {folder} is not a writable folder; change --output")
 
 
 def _write(profile: str, file: Path, force: bool, spare: Path) -> None:
@@ -92,7 +92,9 @@ def _write(profile: str, file: Path, force: bool, spare: Path) -> None:
         with file.open("w" if force else "x", encoding="utf-8") as stream:
             stream.write(profile)
     except OSError as error:
-        raise BadInput(f"cannot write {file}: {error.strerror}. See {spare}") from error
+        raise BadInput(
+            f"cannot write {file}: {error.strerror}. The profile is saved as {spare}"
+        ) from error
 
 
 def _show(draft: "Draft", errors: dict[str, str], file: Path, run: Path, stderr: bool) -> None:

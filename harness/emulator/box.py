@@ -68,7 +68,7 @@ class EmulatedBox:
             library = ctypes.CDLL(str(shutil.copy(original, Path(scratch, f"{uuid.uuid4()}.so"))))
         library.emu_nvml_attach.restype = ctypes.c_bool
         if not library.emu_nvml_attach(bytes(self.folder)):
-            raise MachineFault(f"the emulated box in {self.folder} is gone or damaged")
+            raise MachineFault(f"the emulated box in {self.folder} is gone or damaged; run again")
 
         name = f"pynvml_{uuid.uuid4().hex}"
         spec = importlib.util.spec_from_file_location(name, build.pynvml_source())

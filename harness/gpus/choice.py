@@ -55,5 +55,7 @@ def real_nvml() -> Any | None:
     except pynvml.NVMLError as error:
         raise MachineFault(f"the NVIDIA driver is broken: {error}. Try nvidia-smi.") from error
     if not count:
-        raise MachineFault("the NVIDIA driver is installed, but finds no GPU")
+        raise MachineFault(
+            "the NVIDIA driver is installed, but finds no GPU. Try nvidia-smi, or --emulate."
+        )
     return pynvml

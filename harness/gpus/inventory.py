@@ -141,7 +141,7 @@ def _visible(gpus: list[Gpu], visible: str | None) -> list[Gpu]:
             raise BadInput(f"CUDA_VISIBLE_DEVICES names {entry!r}, but the GPUs are {known}")
         chosen[found[0]] = None
     if not chosen:
-        raise MachineFault(f"CUDA_VISIBLE_DEVICES={visible!r} hides every GPU")
+        raise MachineFault(f"CUDA_VISIBLE_DEVICES={visible!r} hides every GPU; unset it")
     return list(chosen)
 
 

@@ -234,7 +234,7 @@ def _read(path: Path) -> dict[Any, Any]:
 def _resolve(path: Path, children: tuple[Path, ...]) -> dict[Any, Any]:
     """The file's keys, laid over those of the profile that it extends."""
     if path in children:
-        raise BadInput(f"{path} extends itself")
+        raise BadInput(f"{path} extends itself; point `extends` at a shipped card")
     own = _read(path)
     if (parent := own.pop("extends", None)) is None:
         merged = _read(_DEFAULTS)

@@ -85,7 +85,7 @@ def _axis(case: Case, param: str, low: Any, high: Any, step: Any) -> Axis:
         numbers, spell = _free_numbers(given)
     first, last = sorted(numbers[:2])
     if first == last:
-        raise ValueError("the two ends are the same")
+        raise ValueError("the two ends are the same; give a range")
     if step is not None:
         stride = numbers[2]
     elif read is values.size:

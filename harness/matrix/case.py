@@ -152,7 +152,9 @@ class Case:
         values |= {"python": str(python), "checkout": str(checkout), "commit": commit}
         workload = self.workload.filled(values, self.base)
         if workload.kind == "command" and not workload.run:
-            raise self.plan.at.error(f"the command of case {self.id} is empty")
+            raise self.plan.at.error(
+                f"the command of case {self.id} is empty; check `run` and its placeholders"
+            )
         return workload
 
     def _expectation(self, gpu_name: str) -> Expectation | None:

@@ -85,7 +85,9 @@ def load_matrix(path: Path | str, overrides: Sequence[str] = ()) -> Matrix:
     cases = [_cases(plan, each, rows, excludes) for each, rows in zip(grids, crossed, strict=True)]
     if not cases[0]:
         cause = " once --set is applied" if changes else ""
-        raise find(document, ("exclude",), start).error(f"exclude leaves no case to run{cause}")
+        raise find(document, ("exclude",), start).error(
+            f"exclude leaves no case to run{cause}; remove an entry"
+        )
     rows = [case.settings for each in cases for case in each]
     _require_matches([rule.when for rule in expectations], "expect", rows, plan)
     _require_matches([rule.when for rule in boundaries], "boundary", rows, plan)

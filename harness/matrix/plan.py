@@ -82,7 +82,7 @@ def _placeholder_uses(spec: WorkloadSpec, table: Any, at: Location) -> dict[str,
         for name in placeholders.names(template):
             if name == "python" and path[0] in ("python", "requires"):
                 raise find(table, path, at).error(
-                    f"{path[0]} decides what {{python}} is, so it cannot use it"
+                    f"{path[0]} decides what {{python}} is, so it cannot use it; remove that"
                 )
             if name not in uses:
                 uses[name] = find(table, path, at)

@@ -30,7 +30,7 @@ def graph_sizes(value: object) -> list[int] | Literal["eager"]:
         added = _continuation(sizes, size) if previous in ELLIPSES else range(size, size + 1)
         # Slicing first, since len() of a huge range overflows.
         if len(sizes) + len(added[: MAX_SIZES + 1]) > MAX_SIZES:
-            raise ValueError(f"the list passes the limit of {MAX_SIZES:,} sizes")
+            raise ValueError(f"the list passes the limit of {MAX_SIZES:,} sizes; use larger steps")
         sizes += added
     return sorted(set(sizes))
 

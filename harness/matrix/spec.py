@@ -149,7 +149,9 @@ class WorkloadSpec(Section):
     @model_validator(mode="after")
     def _only_engines_compile(self) -> "WorkloadSpec":
         if self.compile_cache and not workload_kinds()[self.kind].package:
-            raise ValueError(f"compile_cache is only for {kinds_where(lambda k: k.package)}")
+            raise ValueError(
+                f"compile_cache is only for {kinds_where(lambda k: k.package)}; remove it"
+            )
         return self
 
 
@@ -192,7 +194,7 @@ class Budget(Section):
         if self.min is None and self.max is None:
             raise ValueError("give a min, a max or both")
         if self.min is not None and self.max is not None and self.min > self.max:
-            raise ValueError("min is above max, so no case could pass")
+            raise ValueError("min is above max, so no case could pass; are they swapped?")
         return self
 
 

@@ -25,7 +25,7 @@ def text(value: object) -> str:
     if value is None:
         raise ValueError('a value is missing; write "" for empty text')
     if "\0" in str(value):
-        raise ValueError("text cannot hold a NUL character")
+        raise ValueError("text cannot hold a NUL character; remove it")
     return str(value)
 
 
@@ -69,7 +69,7 @@ def size(value: object) -> int:
 def duration(value: object) -> float:
     seconds = units.parse_duration(_short(value))
     if seconds <= 0:
-        raise ValueError("it must be longer than zero")
+        raise ValueError("it must be longer than zero, such as 90s or 20m")
     return seconds
 
 

@@ -32,11 +32,11 @@ def local_model(name: str, base: Path) -> Path | None:
     if name.lower() in shipped:
         return _SHAPES / name.lower()
     if os.path.isdir(folder):
-        raise BadInput(f"the model folder {folder} has no config.json")
+        raise BadInput(f"the model folder {folder} has no config.json; copy the model's there")
     if _HUB_ID.fullmatch(name) and not os.path.isdir(folder.parent):
         return None
     if "/" in name:
-        raise BadInput(f"the model folder {folder} does not exist")
+        raise BadInput(f"the model folder {folder} does not exist; paths start at the matrix")
     close = difflib.get_close_matches(name.lower(), shipped, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"Shipped: {', '.join(shipped)}."
     raise BadInput(

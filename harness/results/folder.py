@@ -85,7 +85,7 @@ class RunFolder:
             kind = "emulated" if folder.run.emulated else "real"
             raise BadInput(
                 f"{folder.path} holds a run of {folder.run.name} on {kind} {folder.run.box}, "
-                "so this one cannot resume it"
+                "so this one cannot resume it; drop --resume, or change --out"
             )
         return folder
 
@@ -218,7 +218,9 @@ def validating(path: Path) -> Iterator[None]:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the document"
-        raise BadInput(f"{path} is damaged: {place}: {first['msg']}") from error
+        raise BadInput(
+            f"{path} is damaged: {place}: {first['msg']}. Restore it, or run again."
+        ) from error
 
 
 def _safe(name: str) -> str:
@@ -250,7 +252,7 @@ def _read_json(file: Path) -> object:
     try:
         return json.loads(decode(file.read_bytes()))
     except (OSError, ValueError, RecursionError) as error:
-        raise BadInput(f"{file} is damaged: {error}") from error
+        raise BadInput(f"{file} is damaged: {error}. Restore it, or run again.") from error
 
 
 def replace_file(file: Path, text: str) -> None:

@@ -28,7 +28,9 @@ def merge(paths: Sequence[Path], out: Path | None) -> RunFolder:
             if key not in owners:
                 cases[key] = case
             if case.status != "skipped" and owners.setdefault(key, shard.path) != shard.path:
-                raise BadInput(f"{owners[key]} and {shard.path} both ran {case.id}")
+                raise BadInput(
+                    f"{owners[key]} and {shard.path} both ran {case.id}; pass each shard once"
+                )
 
     boxes = " + ".join(dict.fromkeys(shard.run.box for shard in shards))
     merged = RunFolder.create(out, first.name, boxes, first.emulated)
@@ -50,7 +52,9 @@ def _check_alike(shards: Sequence[RunFolder]) -> None:
     }
     for what, seen in traits.items():
         if len(seen) > 1:
-            raise BadInput(f"these are runs of different {what}: {', '.join(sorted(seen))}")
+            raise BadInput(
+                f"these are runs of different {what}: {', '.join(sorted(seen))}; merge one's shards"
+            )
 
 
 def _copy_launches(source: Path, target: Path) -> None:

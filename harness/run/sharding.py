@@ -35,7 +35,9 @@ class Shard:
         if not job and not count:
             return cls()
         if not (job.isdecimal() and count.isdecimal() and int(job) < int(count)):
-            raise BadInput(f"--shard auto: {_JOB} is {job!r} and {_JOB_COUNT} is {count!r}")
+            raise BadInput(
+                f"--shard auto: {_JOB} is {job!r} and {_JOB_COUNT} is {count!r}; pass I/N"
+            )
         return cls(int(job) + 1, int(count))
 
 

@@ -61,7 +61,7 @@ class Commits:
         self.good = repository.resolve(good, "--good")
         self.bad = repository.resolve(bad, "--bad")
         if self.good == self.bad:
-            raise BadInput(f"--good and --bad are the same commit, {self.good[:10]}")
+            raise BadInput(f"--good and --bad are the same commit, {self.good[:10]}; give a range")
         ends = [self.good, self.bad]
         self.line = repository.line(*(ends[::-1] if repository.is_ancestor(*ends[::-1]) else ends))
         self.identity = key_of(build and build.template, [patch.diff.hex() for patch in patches])

@@ -61,11 +61,11 @@ class Releases:
 
         known = releases(package, self._resolve(case).requires, case.base)
         if not known:
-            raise BadInput(f"the package index has no releases of {package}")
+            raise BadInput(f"the package index has no releases of {package}; check its spelling")
         ends = [_find(known, package, *end) for end in ((good, "--good"), (bad, "--bad"))]
         self.good, self.bad = (str(end.version) for end in ends)
         if self.good == self.bad:
-            raise BadInput(f"--good and --bad are the same release, {self.good}")
+            raise BadInput(f"--good and --bad are the same release, {self.good}; give a range")
         first, last = sorted(end.version for end in ends)
         self._releases = {
             str(each.version): each
@@ -136,7 +136,7 @@ def _find(known: Sequence[Release], package: str, text: str, option: str) -> Rel
     try:
         version = Version(text)
     except InvalidVersion:
-        raise BadInput(f"{option} {text} is not a version") from None
+        raise BadInput(f"{option} {text} is not a version; write one such as 0.19.0") from None
     for release in known:
         if release.version == version:
             return release

@@ -90,5 +90,5 @@ class Planner:
             return None
         found = shutil.which(os.path.expanduser(named))
         if found is None:
-            raise BadInput(f"there is no Python interpreter at {named}")
+            raise BadInput(f"there is no Python interpreter at {named}; check --python or `python`")
         return os.path.abspath(found)

@@ -47,5 +47,7 @@ def _call(*arguments: str, stdin: str = "") -> str:
             "plugin, set mount-buildkite-agent: true."
         ) from error
     if done.returncode:
-        raise MachineFault(f"buildkite-agent {' '.join(arguments)} exited with {done.returncode}")
+        raise MachineFault(
+            f"buildkite-agent {' '.join(arguments)} exited with {done.returncode}; retry the job"
+        )
     return decode(done.stdout)

@@ -38,7 +38,9 @@ class Reference(BaseModel):
 
     def fetch(self) -> Path | None:
         if self.path and not self.committed and not agent.download(str(self.path), Path()):
-            raise MachineFault(f"the baseline step's artifact {self.path} is missing")
+            raise MachineFault(
+                f"the baseline step's artifact {self.path} is missing; retry that step"
+            )
         return self.path
 
 
@@ -123,7 +125,9 @@ def _build_of(command: str, commit: str) -> str:
     env = os.environ | {"VRAM_COMMIT": commit}
     done = subprocess.run(command, shell=True, env=env, stdout=subprocess.PIPE, text=True)
     if done.returncode:
-        raise MachineFault(f"--find-build exited with {done.returncode} for commit {commit}")
+        raise MachineFault(
+            f"--find-build exited with {done.returncode} for commit {commit}; it must exit 0"
+        )
     return next(iter(done.stdout.split()), "")
 
 
