@@ -56,7 +56,8 @@ def test_both_refuse(refusal, text):
 def test_the_manual_names_every_key():
     sections = (spec.MatrixSpec, spec.WorkloadSpec, spec.Budgets)
     keys = [*PARAMETERS, *(key for section in sections for key in section.model_fields)]
-    assert [key for key in keys if f"`{key}`" not in MANUAL] == []
+    pages = MANUAL + (ROOT / "docs/reference/measurements.md").read_text(encoding="utf-8")
+    assert [key for key in keys if f"`{key}`" not in pages] == []
 
 
 def test_rules_and_budgets_speak_of_what_results_hold():
