@@ -39,7 +39,5 @@ def read_text(path: Path, limit: int | None = None) -> str:
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from error
     if limit is not None and len(data) > limit:
-        raise BadInput(
-            f"{path} is larger than the limit of {format_size(limit)}; is it the right file?"
-        )
+        raise BadInput(f"{path} is larger than the limit of {format_size(limit)}")
     return decode(data)

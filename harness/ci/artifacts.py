@@ -34,9 +34,7 @@ def unpack(archive: Path, into: Path) -> Path:
                     with target.open("wb") as file:
                         shutil.copyfileobj(source, file)
     except (OSError, EOFError, tarfile.TarError) as error:
-        raise MachineFault(
-            f"cannot unpack {archive}: {error}. Retry the job that uploaded it."
-        ) from error
+        raise MachineFault(f"cannot unpack {archive}: {error}; retry its job") from error
     return into / "run"
 
 

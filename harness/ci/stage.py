@@ -93,7 +93,7 @@ class Stage:
         fitting = [queue for queue in self._queues.items() if queue[0] >= task.gpus]
         if not fitting:
             raise BadInput(
-                f"case {task.case.id} takes {task.gpus} GPUs, so add a --queue that wide"
+                f"case {task.case.id} takes {task.gpus} GPUs, and no --queue has as many; add one"
             )
         return min(fitting)
 

@@ -92,9 +92,7 @@ def _write(profile: str, file: Path, force: bool, spare: Path) -> None:
         with file.open("w" if force else "x", encoding="utf-8") as stream:
             stream.write(profile)
     except OSError as error:
-        raise BadInput(
-            f"cannot write {file}: {error.strerror}. The profile is saved as {spare}"
-        ) from error
+        raise BadInput(f"cannot write {file}: {error.strerror}. A copy is {spare}") from error
 
 
 def _show(draft: "Draft", errors: dict[str, str], file: Path, run: Path, stderr: bool) -> None:

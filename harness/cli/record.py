@@ -40,9 +40,7 @@ def command(
     # Someone who records a script on a busy GPU means to; the neighbour is in the result.
     with open_session(Options(emulate, real, dirty_wait=None)) as session:
         if gpus and gpus > session.widest:
-            raise BadInput(
-                f"--gpus is {gpus}, but {session.box} has {session.widest}; ask for fewer"
-            )
+            raise BadInput(f"--gpus is {gpus}, but {session.box} has {session.widest}; lower it")
         every = 1 if session.machines[0].has_mig else session.widest
         case = Case.for_command(argv, gpus or every, Path.cwd())
         session.check_workloads([case], planner)

@@ -15,7 +15,7 @@ def updated_baseline(file: Path, run: Run, prune: bool = False) -> Baseline:
     """
     new = Baseline.of(run)
     if not new.cases:
-        raise BadInput(f"the run in {run.run_dir} has no finished case to make a baseline from")
+        raise BadInput(f"the run in {run.run_dir} has no finished case; finish it with --resume")
     if not file.exists():
         return new
     old = Baseline.load(file)

@@ -55,7 +55,5 @@ def real_nvml() -> Any | None:
     except pynvml.NVMLError as error:
         raise MachineFault(f"the NVIDIA driver is broken: {error}. Try nvidia-smi.") from error
     if not count:
-        raise MachineFault(
-            "the NVIDIA driver is installed, but finds no GPU. Try nvidia-smi, or --emulate."
-        )
+        raise MachineFault("the NVIDIA driver is installed, but finds no GPU. Try nvidia-smi.")
     return pynvml

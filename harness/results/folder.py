@@ -218,9 +218,7 @@ def validating(path: Path) -> Iterator[None]:
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"])) or "the document"
-        raise BadInput(
-            f"{path} is damaged: {place}: {first['msg']}. Restore it, or run again."
-        ) from error
+        raise BadInput(f"{path} is damaged: {place}: {first['msg']}. Run it again.") from error
 
 
 def _safe(name: str) -> str:

@@ -52,9 +52,7 @@ def _check_alike(shards: Sequence[RunFolder]) -> None:
     }
     for what, seen in traits.items():
         if len(seen) > 1:
-            raise BadInput(
-                f"these are runs of different {what}: {', '.join(sorted(seen))}; merge one's shards"
-            )
+            raise BadInput(f"cannot merge runs of different {what}: {', '.join(sorted(seen))}")
 
 
 def _copy_launches(source: Path, target: Path) -> None:

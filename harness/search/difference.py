@@ -38,13 +38,9 @@ class Difference:
                 chosen[name] = None if setting is None or unset else setting.value
         differing = [name for name in names if values[0][name] != values[1][name]]
         if not differing:
-            raise _AT.error(
-                "the good and the bad setting are the same; give a key two different values"
-            )
+            raise _AT.error("the good and the bad setting are the same; change a value")
         if len(differing) > MAX_KEYS:
-            raise _AT.error(
-                f"{len(differing)} keys differ, and the limit is {MAX_KEYS}; leave some out"
-            )
+            raise _AT.error(f"{len(differing)} keys differ, and the limit is {MAX_KEYS}; drop some")
         # Checked whole, since the shared keys may be valid only with the others.
         base = case.with_params(values[0]).apart_from(differing)
         base.with_params(values[1])

@@ -38,9 +38,7 @@ class Reference(BaseModel):
 
     def fetch(self) -> Path | None:
         if self.path and not self.committed and not agent.download(str(self.path), Path()):
-            raise MachineFault(
-                f"the baseline step's artifact {self.path} is missing; retry that step"
-            )
+            raise MachineFault(f"the baseline step left no {self.path}; retry that step")
         return self.path
 
 
@@ -126,7 +124,7 @@ def _build_of(command: str, commit: str) -> str:
     done = subprocess.run(command, shell=True, env=env, stdout=subprocess.PIPE, text=True)
     if done.returncode:
         raise MachineFault(
-            f"--find-build exited with {done.returncode} for commit {commit}; it must exit 0"
+            f"--find-build exited with {done.returncode}, not 0, for commit {commit}"
         )
     return next(iter(done.stdout.split()), "")
 

@@ -70,9 +70,7 @@ def _read(document: object, where: str) -> Step:
         raise BadInput(f"{where} must be one step's keys, such as plugins, env and if")
     step = dict(document or {})
     if taken := [name for name in _OURS if name in step]:
-        raise BadInput(
-            f"{where} cannot set `{taken[0]}`, which differs from step to step; remove it"
-        )
+        raise BadInput(f"{where} cannot set `{taken[0]}`, which differs by step; remove it")
     if "command" in step:
         step["commands"] = step.pop("command")
     for name in _JOINED:

@@ -48,9 +48,7 @@ def git_bytes(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
             start_new_session=True,
         )
     except FileNotFoundError as error:
-        raise MachineFault(
-            "bisecting commits needs git, which is not on PATH; install it"
-        ) from error
+        raise MachineFault("bisecting commits needs git; install it, or put it on PATH") from error
     if done.returncode:
         message = " ".join(decode(done.stderr).strip().splitlines()[-4:])
         raise (MachineFault if "No space left" in message else GitError)(f"git: {message}")
