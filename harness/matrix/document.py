@@ -94,7 +94,7 @@ class _Builder:
         at = self._at(event.start_mark.line)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise at.error(f"*{event.anchor} needs a finished &{event.anchor} above it")
+                raise at.error(f"*{event.anchor} refers to no finished &{event.anchor} above it")
             value, count, height = self._anchors[event.anchor]
             self._charge(count, depth + height, at)
             if value is not None:
