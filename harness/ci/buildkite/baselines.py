@@ -38,7 +38,7 @@ class Reference(BaseModel):
 
     def fetch(self) -> Path | None:
         if self.path and not self.committed and not agent.download(str(self.path), Path()):
-            raise MachineFault(f"the baseline step's artifact {self.path} is missing")
+            raise MachineFault(f"the baseline step left no {self.path}; retry that step")
         return self.path
 
 
@@ -123,7 +123,9 @@ def _build_of(command: str, commit: str) -> str:
     env = os.environ | {"VRAM_COMMIT": commit}
     done = subprocess.run(command, shell=True, env=env, stdout=subprocess.PIPE, text=True)
     if done.returncode:
-        raise MachineFault(f"--find-build exited with {done.returncode} for commit {commit}")
+        raise MachineFault(
+            f"--find-build exited with {done.returncode}, not 0, for commit {commit}"
+        )
     return next(iter(done.stdout.split()), "")
 
 
