@@ -1,3 +1,5 @@
+"""What the tests and the suites share."""
+
 import signal
 
 import pytest

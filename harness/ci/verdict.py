@@ -24,6 +24,7 @@ class Suspect:
 
 
 def decide(run: Run) -> BuildVerdict:
+    """Red, a soft failure or green, with the reason."""
     comparison = run.comparison
     flagged = sum(any(not _is_advice(c, finding) for finding in c.findings) for c in run.cases)
     if flagged:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -64,27 +65,10 @@ def _taking_stage(action: Callable[["Stage", bool], int]) -> Callable[..., None]
         settings: o.SetOptions = None,
         as_json: o.AsJson = False,
     ) -> None:
+        given = locals() | {"queues": tuple(queues or ()), "settings": tuple(settings or ())}
         from harness.ci.stage import Stage
 
-        stage = Stage(
-            matrices,
-            on=on,
-            queues=tuple(queues or ()),
-            cpu_queue=cpu_queue,
-            cases_per_shard=cases_per_shard,
-            max_jobs=max_jobs,
-            baselines=baselines,
-            store=store,
-            find_build=find_build,
-            step_template=step_template,
-            key=key,
-            harness=harness,
-            python=python,
-            emulate=emulate,
-            build=build,
-            keyword=keyword,
-            settings=tuple(settings or ()),
-        )
+        stage = Stage(**{field.name: given[field.name] for field in fields(Stage)})
         raise typer.Exit(action(stage, as_json))
 
     command.__doc__ = action.__doc__

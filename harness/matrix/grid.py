@@ -23,6 +23,7 @@ class Grid:
     includes: list[tuple[Settings, Location]]
 
     def crossed(self) -> list[Settings]:
+        """Every combination of the axes, each with the shared parameters."""
         # With only includes, the shared parameters are not a case of their own.
         if self.includes and not self.axes:
             return []

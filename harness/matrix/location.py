@@ -42,6 +42,7 @@ class Table(Located, dict[Text, Any]):
 
 
 def locate(value: object, default: Location) -> Location:
+    """Where the value was written, if it knows."""
     return value.at if isinstance(value, Located) else default
 
 
@@ -56,5 +57,6 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def sample(words: list[str], limit: int = 8) -> str:
+    """The first few words, and how many more there are."""
     more = f" and {len(words) - limit} more" if len(words) > limit else ""
     return ", ".join(words[:limit]) + more

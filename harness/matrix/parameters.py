@@ -139,6 +139,7 @@ class Vocabulary:
         return name in kind.parameters or bool(kind.package and name.startswith(ENGINE_ARGS))
 
     def known(self) -> list[str]:
+        """The names to offer for a misspelt one."""
         own = sorted(self.placeholders.difference(BUILT_IN, PARAMETERS))
         return [name for name in PARAMETERS if self.understands(name)] + own
 

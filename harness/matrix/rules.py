@@ -82,6 +82,7 @@ class Index:
         self._columns: dict[str, dict[str, set[int]]] = {}
 
     def column(self, name: str) -> dict[str, set[int]]:
+        """For each label of the parameter, the positions of the cases that have it."""
         if name not in self._columns:
             column = defaultdict(set)
             for position, settings in enumerate(self._cases):

@@ -39,6 +39,7 @@ class Rank:
         return list(self.trace.totals).index(self.gpu)
 
     def neighbours(self, reading: MemoryReading) -> int:
+        """The bytes that other processes held at this reading."""
         others = self.capacity - reading.free - reading.process
         return others if others > _UNBOOKED else 0
 

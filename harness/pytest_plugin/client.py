@@ -30,6 +30,7 @@ def options_of(config: pytest.Config) -> Options:
 
 
 def ask(config: pytest.Config, request: object) -> Any:
+    """The host's reply to a request. An error is raised here."""
     folder = Path(config.stash[MEETING][0])
     folder.mkdir(mode=0o700, exist_ok=True)
     with FileLock(folder / "lock"):

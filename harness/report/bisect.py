@@ -32,6 +32,7 @@ def short(search: RevisionBisect, revision: str) -> str:
 
 
 def findings(search: RevisionBisect) -> Iterator[RenderableType]:
+    """The culprits, reversals, creep and hidden steps."""
     for culprit in search.culprits:
         yield text(_name(search, culprit), "bold red" if culprit.worse else "bold green")
         yield Padding(_details(search, culprit), (0, 0, 0, 2), expand=False)

@@ -146,6 +146,7 @@ class Summary:
         return " ".join(sentences)
 
     def cautions(self) -> list[str]:
+        """What a reader should know before relying on the verdict."""
         found = list(self.run.comparison.reasons) if self.run.comparison else []
         if any(case.profile_checked is False for case in self.run.cases):
             found.append(wording.UNCHECKED)

@@ -44,6 +44,7 @@ def setting(name: str, given: Any) -> str:
 
 
 def outcome(result: CaseResult | Probe) -> str:
+    """The status, with the cause of a failure."""
     if result.failure is None:
         return result.status
     if result.status == "oom":
@@ -52,10 +53,12 @@ def outcome(result: CaseResult | Probe) -> str:
 
 
 def hardware(run: Run) -> str:
+    """Such as `emulated 4xL4`."""
     return f"{'emulated' if run.emulated else 'real'} {run.box}"
 
 
 def tally(cases: list[CaseResult]) -> str:
+    """A run's closing line."""
     statuses = [case.status for case in cases]
     parts = [f"{statuses.count(status)} {status}" for status in dict.fromkeys(sorted(statuses))]
     findings = sum(len(case.findings) for case in cases)

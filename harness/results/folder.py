@@ -150,6 +150,7 @@ class RunFolder:
             return [CaseResult.model_validate(case | unrun) for case in listed]
 
     def finish(self, cases: list[CaseResult]) -> Run:
+        """Writes `run.json` with these cases and every saved search."""
         self.run.cases = cases
         self.run.searches = _searches(self.path) or self.run.searches
         self._save(self.path / "run.json", self.run.to_json())

@@ -18,6 +18,7 @@ from harness.workloads.launch import Launch
 def assemble(
     case: Case, launch: Launch, outcome: Outcome, folder: Path, commit: str | None
 ) -> CaseResult:
+    """Measures, diagnoses a failure, and notes what a reader should know."""
     traces = read_traces(folder / "events")
     ranks = derive_ranks(traces, launch, [gpu.uuid for gpu in outcome.gpus])
 

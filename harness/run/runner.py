@@ -73,6 +73,7 @@ class Runner:
 
     @property
     def seats(self) -> int:
+        """The most cases that can run at once."""
         return sum(len(machine.gpus) for machine in self.pool.machines)
 
     def cancel(self) -> None:

@@ -55,6 +55,7 @@ class Task:
 
 
 def tasks_of(cases: Sequence[Case]) -> list[Task]:
+    """A task for each case. A search that cases share goes to the first."""
     tasks, asked = [Task(case) for case in cases], set()
     for task in tasks:
         for question in declared([task.case]):

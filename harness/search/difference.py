@@ -51,6 +51,7 @@ class Difference:
         return [self.case.with_params(side) for side in (self.good, self.bad)]
 
     def mixed(self, changed: Collection[str]) -> dict[str, Any]:
+        """The good setting, with these keys at their bad values."""
         return {key: (self.bad if key in changed else self.good)[key] for key in self.good}
 
     def axis(self, key: str, setting: Mapping[str, Any]) -> tuple[Axis, bool] | None:

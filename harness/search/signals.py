@@ -96,6 +96,7 @@ class Signals:
 
 
 def has_margin(result: CaseResult, margin: int) -> bool:
+    """Whether the result has at least this much headroom."""
     return not margin or (result.metrics.min_headroom_bytes or 0) >= margin
 
 

@@ -44,6 +44,7 @@ class Planner:
         )
 
     def launch(self, case: Case, host: LaunchHost) -> Launch:
+        """The processes, variables and files that run the case on this host."""
         workload = self._resolve(case, "")
         named = self._named_python(case, workload)
         python = named or host.python(tuple(workload.requires), case.base)

@@ -4,8 +4,12 @@ import json
 import signal
 from pathlib import Path
 
+import pytest
+
 from tests.bisect.repos import PRETEND, Repo, revisions
 from tests.support import eventually, harness, harness_json, start_harness, write
+
+pytestmark = pytest.mark.slow
 
 MiB = 1 << 20
 MODEL = """\

@@ -10,6 +10,8 @@ from tests.bisect.repos import PRETEND, revisions
 from tests.support import harness_json, write
 from tests.workloads.index import wheel
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def index(tmp_path, monkeypatch):

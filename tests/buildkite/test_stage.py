@@ -4,10 +4,13 @@ import json
 import subprocess
 import sys
 
+import pytest
 import yaml
 
 from tests.buildkite.builds import check_schema
 from tests.support import ROOT, environ
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_regression_turns_the_gate_red_and_the_bisect_names_its_commit(tmp_path):

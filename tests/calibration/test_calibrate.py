@@ -18,6 +18,8 @@ from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner
 from tests.support import environ, eventually, harness, harness_json, torch_script, write
 
+pytestmark = pytest.mark.slow
+
 #: No shipped card or default has any of these values.
 ODD = """
     extends: A10G

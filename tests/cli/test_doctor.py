@@ -8,6 +8,8 @@ from harness.emulator import EmulatedBox, parse_box
 from harness.units import GiB
 from tests.support import environ, harness, harness_json, occupy, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def bare(tmp_path):

@@ -7,6 +7,8 @@ import pytest
 from harness.units import MiB
 from tests.support import environ, harness, harness_json, write
 
+pytestmark = pytest.mark.slow
+
 MATRIX = """
     workload: {kind: command, run: "{python} job.py"}
     tolerances: {non_torch_bytes: {absolute: 48 MiB, relative: 1%}}

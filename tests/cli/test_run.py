@@ -10,6 +10,8 @@ from harness.results.folder import RunFolder
 from harness.units import GiB
 from tests.support import ROOT, harness, harness_json, log_of, write
 
+pytestmark = pytest.mark.slow
+
 MATRIX = """
     name: engine
     emulate: 4xL4

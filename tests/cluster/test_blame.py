@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import by_param, harness_json, torch_script, write
 
+pytestmark = pytest.mark.slow
+
 JOB = """
     import torch.distributed as dist
     story, rank = sys.argv[1], int(os.environ["RANK"])

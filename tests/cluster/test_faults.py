@@ -23,6 +23,8 @@ from tests.support import (
     write,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_hang_in_a_collective_saves_every_ranks_stack(machine, tmp_path):
     real = machine(2)

@@ -19,6 +19,8 @@ from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner
 from tests.support import environ, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def run(tmp_path):

@@ -11,6 +11,8 @@ import pytest
 from harness.cache import cache_dir
 from tests.support import alive, environ, eventually, log_of, torch_script, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def played(tmp_path_factory, isolated):

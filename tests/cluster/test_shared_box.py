@@ -16,6 +16,8 @@ from tests.support import (
     write,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_dirty_gpu_fails_one_case_and_a_desktop_none(machine, tmp_path):
     real = machine(2)

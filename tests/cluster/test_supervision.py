@@ -11,6 +11,8 @@ import pytest
 from harness.results.folder import RunFolder
 from tests.support import alive, by_param, eventually, harness_json, log_of, start_harness, write
 
+pytestmark = pytest.mark.slow
+
 FAULTS = """
     import os, signal, subprocess, sys, time
     fault, rank = sys.argv[1], int(os.environ["RANK"])

@@ -15,6 +15,8 @@ from harness.emulator.calls import TABLE
 from harness.emulator.wheels import find_wheels
 from harness.errors import BadInput, MachineFault
 
+pytestmark = pytest.mark.slow
+
 
 def test_attaching_gives_the_same_gpus_and_a_new_box_others(box, make_box):
     assert EmulatedBox(box.spec, box.folder).uuids == box.uuids

@@ -8,6 +8,8 @@ import pytest
 
 from harness.units import GiB, KiB, MiB
 
+pytestmark = pytest.mark.slow
+
 INVALID_VALUE, OUT_OF_MEMORY, NO_PEER_ACCESS = 1, 2, 217
 
 

@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 FLOAT, INVALID_USAGE, NOT_READY = 7, 5, 600
 
 

@@ -6,6 +6,8 @@ import pytest
 
 from harness.units import GiB
 
+pytestmark = pytest.mark.slow
+
 
 def processes(box):
     nvml = box.nvml()

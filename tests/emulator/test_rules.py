@@ -4,6 +4,8 @@ import pytest
 
 from harness.emulator import unknown_calls
 
+pytestmark = pytest.mark.slow
+
 GLOBAL, THREAD_LOCAL, RELAXED = range(3)
 NOT_INITIALIZED, NO_DEVICE, INVALID_DEVICE = 3, 100, 101
 UNSUPPORTED, INVALIDATED, UNJOINED, IMPLICIT = 900, 901, 904, 906

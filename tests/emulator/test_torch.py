@@ -5,6 +5,8 @@ import pytest
 from harness.emulator import unknown_calls
 from harness.units import GiB, MiB
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module", params=["expandable_segments:False", "expandable_segments:True"])
 def session(request, make_box, run_program):

@@ -10,6 +10,8 @@ from tests.engine.decoder import FAMILIES, PlainDecoder
 from tests.engine.launching import run_ranks
 from tests.engine.serving import LAYOUTS, SHARDED_FAMILIES, requests_of, start, worst_error
 
+pytestmark = pytest.mark.slow
+
 LENGTHS = [70, 1, 17, 32, 5, 25, 49]
 TOLERANCE = 1e-4
 

@@ -19,6 +19,8 @@ from harness.injected.engine.parallel import Group, Parallel
 from harness.injected.engine.settings import parse_settings
 from harness.injected.engine.weights import Loader
 
+pytestmark = pytest.mark.slow
+
 SHAPES = Path(harness.__file__).parent / "models" / "shapes"
 PUBLISHED_PARAMETERS = {
     "llama-3.1-8b": 8_030_261_248,

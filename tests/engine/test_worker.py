@@ -11,6 +11,8 @@ import harness
 from harness.emulator import REPORT_VARIABLE, EmulatedBox, parse_box, unknown_calls
 from tests.engine.launching import run_ranks
 
+pytestmark = pytest.mark.slow
+
 PACKAGE = Path(harness.__file__).parent
 GIB = 2**30
 

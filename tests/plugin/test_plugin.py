@@ -13,6 +13,8 @@ import pytest
 from harness.results.folder import RunFolder
 from tests.support import alive, environ, eventually, torch_script, write
 
+pytestmark = pytest.mark.slow
+
 PYTEST = [sys.executable, "-m", "pytest"]
 
 

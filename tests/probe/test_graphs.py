@@ -2,6 +2,8 @@ import pytest
 
 from harness.units import MiB
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def plain(record):

@@ -7,6 +7,8 @@ import pytest
 from harness.units import MiB
 from tests.support import harness_json, torch_script
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = {
     # Free memory is useless here: the allocator flushes its cache and retries.
     "cache": "mib(1000); mib(1500); kept = mib(200)",

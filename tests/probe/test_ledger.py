@@ -17,6 +17,8 @@ from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner
 from tests.support import environ, torch_script, write
 
+pytestmark = pytest.mark.slow
+
 JOB = """
     x = torch.zeros(256, 256, device="cuda:1")
     torch.cuda.set_device(1)

@@ -1,7 +1,11 @@
 import sys
 
+import pytest
+
 from harness.units import GiB, MiB
 from tests.support import ROOT, harness, write
+
+pytestmark = pytest.mark.slow
 
 
 def test_forked_spawned_and_executed_children_are_each_measured(record):

@@ -10,6 +10,8 @@ import pytest
 from tests.release.frozen import V1, MiB, lost, lost_keys, read
 from tests.support import environ, harness_json, write
 
+pytestmark = pytest.mark.slow
+
 #: A user's tests. They describe the fixture, and what it returned, in `found.json`.
 SUITE = """
     import inspect, json, os, sys

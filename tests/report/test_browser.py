@@ -8,6 +8,8 @@ from harness.report.formats import html
 from harness.report.summary import printable
 from tests.report import samples
 
+pytestmark = pytest.mark.slow
+
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 TRACES = "charts => charts.map(c => Object.fromEntries(c.data.map(t => [t.name, t])))"
 

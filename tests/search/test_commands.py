@@ -9,6 +9,8 @@ import pytest
 from harness.results.folder import RunFolder
 from tests.support import eventually, harness, harness_json, start_harness, torch_script, write
 
+pytestmark = pytest.mark.slow
+
 BOX = ("--emulate", "2xL4")
 JOB = """
     echo "$*" >> launches

@@ -2,8 +2,12 @@
 
 import sys
 
+import pytest
+
 from harness.units import MiB
 from tests.support import ROOT, harness, harness_json, torch_script, write
+
+pytestmark = pytest.mark.slow
 
 
 def test_graphs_and_totals_are_still_recorded_and_the_gaps_named(tmp_path):

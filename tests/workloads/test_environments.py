@@ -1,5 +1,9 @@
+import pytest
+
 from tests.support import by_param, harness, harness_json, log_of, write
 from tests.workloads.index import serve, wheel
+
+pytestmark = pytest.mark.slow
 
 UPLOADS = [
     ("2024-01-01", wheel("helper", "1.0", "")),

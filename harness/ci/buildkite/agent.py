@@ -13,6 +13,7 @@ def remember(key: str, value: str) -> None:
 
 
 def recall(key: str) -> str:
+    """What an earlier step remembered, or empty text."""
     return _call("meta-data", "get", key, "--default", "").strip()
 
 

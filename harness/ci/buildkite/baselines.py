@@ -37,6 +37,7 @@ class Reference(BaseModel):
         return cls.model_validate_json(text) if text else cls(note="The baseline step did not run.")
 
     def fetch(self) -> Path | None:
+        """Brings the baseline to this agent, and returns its path."""
         if self.path and not self.committed and not agent.download(str(self.path), Path()):
             raise MachineFault(f"the baseline step left no {self.path}; retry that step")
         return self.path

@@ -34,6 +34,7 @@ def pipeline(steps: Sequence[Mapping[str, Any]]) -> str:
 
 
 def style(code: ExitCode) -> str:
+    """The annotation's colour for an exit code."""
     return {ExitCode.OK: "success", ExitCode.INCONCLUSIVE: "warning"}.get(code, "error")
 
 

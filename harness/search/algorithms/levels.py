@@ -35,6 +35,7 @@ class Levels:
 
     @property
     def usable(self) -> list[int]:
+        """The points that ran, in order."""
         return sorted(point for point in self.samples if self._values(point))
 
     @property
@@ -63,6 +64,7 @@ class Levels:
         return len(set(values)) > 1 and _spread(values) >= self.threshold
 
     def compare(self, first: int, second: int) -> Relation:
+        """Whether two points differ by the threshold, as far as their launches show."""
         gap, noise = abs(self.change(first, second)), self.noise
         if gap >= self.threshold + 2 * noise:
             return "different"

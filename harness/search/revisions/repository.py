@@ -33,6 +33,7 @@ class GitError(BadInput):
 
 
 def unlocated(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables, less those that point git at the user's tree."""
     return {name: value for name, value in environ.items() if name not in _LOCATORS}
 
 
