@@ -2,18 +2,11 @@
 
 from typing import Any, Literal
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel
 
 from harness.errors import ExitCode
-from harness.metrics import METRICS
 
 Verdict = Literal["regressed", "improved", "same", "unknown"]
-
-
-def require(holds: bool, problem: str) -> None:
-    """For stored values that must agree with each other, so that no reader need doubt them."""
-    if not holds:
-        raise ValueError(problem)
 
 
 class LineRow(BaseModel):
@@ -82,15 +75,6 @@ class Comparison(BaseModel):
     boundaries: list[CaseComparison] = []
     new_cases: list[str] = []
     missing_cases: list[str] = []
-
-    @model_validator(mode="after")
-    def _check(self) -> "Comparison":
-        moved = (c for part in self.cases for c in part.changes if c.what in METRICS)
-        require(
-            all(isinstance(n, int) for c in moved for n in (c.base, c.new)),
-            "a change has no figure",
-        )
-        return self
 
     @property
     def exit_code(self) -> ExitCode:

@@ -26,6 +26,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from harness import __version__
 from harness.errors import BadInput, MachineFault, cannot_write
+from harness.results.consistency import contradictions
 from harness.results.model import SCHEMA, AnySearch, CaseResult, Run
 from harness.results.redaction import Secrets
 from harness.text import decode
@@ -181,18 +182,23 @@ def open_run(path: Path | str) -> Run:
     check_format(path, document.get("schema") if isinstance(document, dict) else None, SCHEMA)
     with validating(path):
         run = Run.model_validate(document)
-        if file.name != "run.json":
-            return run
-        # A run that was killed has finished cases that its list lacks.
-        path, cases = file.parent, {(case.group, case.id): case for case in run.cases}
-        listed = {case.folder for case in run.cases if case.status != "skipped"}
-        for result in sorted(path.glob("cases/*/result.json")):
-            if str(result.parent.relative_to(path)) not in listed:
-                case = CaseResult.model_validate(_read_json(result))
-                cases[case.group, case.id] = case
+        if file.name == "run.json":
+            _gather(run, file.parent)
+    for problem in contradictions(run):
+        raise BadInput(f"{path} is damaged: {problem}. Run it again.")
+    return run
+
+
+def _gather(run: Run, path: Path) -> None:
+    """A run that was killed has finished cases and searches that its `run.json` lacks."""
+    cases = {(case.group, case.id): case for case in run.cases}
+    listed = {case.folder for case in run.cases if case.status != "skipped"}
+    for file in sorted(path.glob("cases/*/result.json")):
+        if str(file.parent.relative_to(path)) not in listed:
+            case = CaseResult.model_validate(_read_json(file))
+            cases[case.group, case.id] = case
     run.searches = _searches(path) or run.searches
     run.cases, run.run_dir = list(cases.values()), str(path)
-    return run
 
 
 def check_format(path: Path, version: object, newest: int) -> None:

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from harness.metrics import METRICS, Metrics
-from harness.results.changes import Comparison, LineRow, require
+from harness.metrics import Metrics
+from harness.results.changes import Comparison, LineRow
 from harness.results.culprits import Creep, Culprit, HiddenStep, Revision
 from harness.results.failure import Failure
 from harness.status import Status
@@ -211,16 +211,6 @@ class BoundarySearch(Search):
     #: One; two for a window, lower first; none if inconclusive.
     boundaries: list[Boundary] = []
 
-    @model_validator(mode="after")
-    def _check(self) -> "BoundarySearch":
-        for probe in self.probes:
-            require(list(probe.params) == [self.param], f"a probe does not set {self.param}")
-            magnitude(probe.params[self.param])
-        tried = [probe.params[self.param] for probe in self.probes]
-        sides = (side for edge in self.boundaries for side in (edge.last_pass, edge.first_fail))
-        require(not tried or all(side in tried for side in sides), "a boundary was never run")
-        return self
-
 
 class ParamsBisect(Search):
     kind: Literal["params"] = "params"
@@ -237,17 +227,6 @@ class ParamsBisect(Search):
     other_causes: list[list[str]] = []
     #: Changes to the bad setting. Each is enough alone, and was run.
     fixes: list[dict[str, Any]] = []
-
-    @model_validator(mode="after")
-    def _check(self) -> "ParamsBisect":
-        require(self.metric in (None, *METRICS), f"there is no metric {self.metric}")
-        settings = [self.good, *(probe.params for probe in self.probes)]
-        require(
-            all(each.keys() == self.bad.keys() for each in settings), "its settings' keys differ"
-        )
-        named = {key for cause in (self.causes, *self.other_causes) for key in cause}
-        require(named <= self.bad.keys(), "a cause is not among the settings")
-        return self
 
 
 class RevisionBisect(Search):
@@ -274,19 +253,6 @@ class RevisionBisect(Search):
     reversals: list[Culprit] = []
     creep: list[Creep] = []
     hidden: list[HiddenStep] = []
-
-    @model_validator(mode="after")
-    def _check(self) -> "RevisionBisect":
-        require(self.metric in (None, *METRICS), f"there is no metric {self.metric}")
-        known = [each.revision for each in self.revisions]
-        require(
-            all(p.params.get("revision") in known for p in self.probes), "a probe has no revision"
-        )
-        for step in (*self.culprits, *self.reversals, *self.creep, *self.hidden):
-            require(
-                step.delta is None or None not in (step.before, step.after), "a step lacks a side"
-            )
-        return self
 
 
 AnySearch = Annotated[BoundarySearch | ParamsBisect | RevisionBisect, Field(discriminator="kind")]

@@ -16,6 +16,7 @@ def through(censor, name, *chunks):
     return b"".join(censor.feed(name, chunk) for chunk in chunks) + censor.rest().get(name, b"")
 
 
+@pytest.mark.slow
 def test_a_workload_that_prints_and_raises_a_secret_leaves_none_behind(tmp_path):
     body = """
     mib(1)

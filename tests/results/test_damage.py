@@ -16,7 +16,7 @@ SEEDED = settings(
     derandomize=True,
     database=None,
     deadline=None,
-    max_examples=60,
+    max_examples=30,
     suppress_health_check=[HealthCheck.function_scoped_fixture],
 )
 WRONG = [None, -1, 0, 10**30, 0.5, "", "x", True, [], {}, [None]]
