@@ -1,145 +1,262 @@
-"""What to try, given what ran out, when, and who held the rest."""
+"""What to try, given what ran out, when, who held the rest, and how the run was set up."""
 
-from harness.results.failure import Failure, Holders, Phase
-from harness.status import FailureKind
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from harness.diagnosis.context import Context, squash
+from harness.diagnosis.cures import BY_PHASE, EARLIER_RELEASE, FP8_CACHE, KNOWN, QUANTIZE
+from harness.diagnosis.engines import SCRIPT, TRAINING, UNKNOWN
+from harness.results.failure import Failure, Holders
 from harness.units import GiB, format_size
 
 _MOST = 3
-
-_BY_KIND: dict[FailureKind, list[str]] = {
-    "pinned_host_oom": [
-        "Page-locked host memory ran out, not GPU memory: pin less, with a smaller "
-        "engine_args.swap_space or engine_args.cpu_offload_gb, or pin_memory=False.",
-        "WSL allows about 2 GB of it; elsewhere check the host's free RAM and `ulimit -l`.",
-    ],
-    "host_oom": [
-        "The host's RAM ran out, not the GPU's: raise the memory limit of the container, pod or "
-        "job, or run fewer ranks on the node.",
-        "Each rank has its own host buffers, such as engine_args.swap_space and offloaded weights.",
-    ],
-    "shm_exhausted": [
-        "Enlarge /dev/shm: --shm-size or --ipc=host in Docker, an emptyDir with medium: Memory in "
-        "Kubernetes.",
-        "Remove files that dead processes left there, or use fewer data loader workers.",
-    ],
-    "not_memory": [],
-}
-_BY_PHASE: dict[Phase, list[str]] = {
-    "load": [
-        "The weights do not fit: raise tp or pp, or use a smaller dtype or a quantized model.",
-    ],
-    "profile": [
-        "The largest batch does not fit beside the weights: lower max_num_batched_tokens or "
-        "max_num_seqs, or raise tp.",
-    ],
-    "kv_cache": [
-        "The cache was sized for more memory than is free: lower gpu_memory_utilization.",
-    ],
-    "capture": [
-        "CUDA graphs need more than the budget leaves: lower max_cuda_graph_size, or list fewer "
-        "cuda_graph_sizes.",
-        "Or lower gpu_memory_utilization, which trades KV cache for room.",
-    ],
-    "warmup": [
-        "The sampler's warm-up grows with max_num_seqs, and comes after the cache and the graphs: "
-        "lower max_num_seqs.",
-        "Or make room, with a lower gpu_memory_utilization or max_cuda_graph_size.",
-    ],
-    "serve": [
-        "A step needed more than profiling foresaw: lower max_num_batched_tokens, or leave more "
-        "room with a lower gpu_memory_utilization.",
-        "If requests ask for prompt_logprobs, suspect them first: profiling leaves them out, and "
-        "they grow with the tokens in a step.",
-    ],
-    "unknown": [
-        "Ask for less at once: a smaller batch or, in an engine, a lower max_num_batched_tokens, "
-        "max_num_seqs or gpu_memory_utilization.",
-    ],
-}
+#: Above this share, what is left no longer covers the memory that engines do not plan for.
+_TOP_SHARE = 0.95
+#: The mask for ten million tokens is smaller than this.
+_BEYOND_ANY_LENGTH = 1 << 50
+#: A charge to the budget from this size up is worth naming. Real graphs stay below the second.
+_LARGE_CHARGE, _IMPLAUSIBLE_GRAPHS = 2 * GiB, 16 * GiB
 
 
-def advise(failure: Failure) -> list[str]:
-    """Up to three sentences, the likeliest cure first. None if memory is not the cause."""
-    if failure.kind in _BY_KIND:
-        return list(_BY_KIND[failure.kind])
-    held = failure.holders or Holders()
-    if failure.kind == "startup_free_memory":
-        return _startup(failure, held)
-    if failure.kind == "kv_cache_too_small":
-        return _small_cache(failure, held)
-    return [*_holders(failure, held), *_allocation(failure)][:_MOST]
+def advise(failure: Failure, context: Context | None = None) -> list[str]:
+    """Up to three sentences, the likeliest cure first; by default in a matrix's words."""
+    sentences = _Adviser(failure, context or Context()).sentences()
+    return [sentence for sentence in sentences if sentence][:_MOST]
 
 
-def _startup(failure: Failure, held: Holders) -> list[str]:
-    if failure.phase == "profile":
-        return [
-            "Another process changed its use of the GPU while the engine profiled: start "
-            "instances one after another, or give each its own GPU."
+def is_absurd(failure: Failure) -> bool:
+    """Whether one allocation asked for so much, a TiB or more, that its size is the fault."""
+    unprintable = re.search(r"allocate(?:morethan1eb|-\d)", squash(failure.message))
+    huge = (failure.requested_bytes or 0) >= 1024 * GiB
+    return failure.kind.endswith("_oom") and bool(unprintable or huge)
+
+
+@dataclass(frozen=True)
+class _Adviser:
+    failure: Failure
+    context: Context
+
+    @property
+    def held(self) -> Holders:
+        return self.failure.holders or Holders()
+
+    @property
+    def text(self) -> str:
+        return self.context.traceback + squash(self.failure.message)
+
+    def say(self, finding: str, *cures: str) -> str:
+        """Empty if none of the cures applies."""
+        flags = self.context.engine.flags
+        if self.context.fixed_cache and "cache_bytes" in flags:
+            flags = flags | {"share": flags["cache_bytes"]}
+        left = [
+            cure.format_map(flags)
+            for cure in cures
+            if flags.keys() >= set(re.findall(r"{(\w+)}", cure)) and not self._ruled_out(cure)
         ]
-    amount = format_size(held.neighbour_bytes) if held.neighbour_bytes else "memory"
-    advice = [
-        f"Other processes hold {amount} on the GPU: find them with nvidia-smi, and stop them or "
-        "wait until they have exited."
-    ]
-    if failure.free_bytes is None or not failure.capacity_bytes:
-        advice.append("To share the GPU, lower gpu_memory_utilization to the part that is free.")
-    elif (percent := 100 * failure.free_bytes // failure.capacity_bytes) >= 10:
-        advice.append(f"To share the GPU, lower gpu_memory_utilization to {percent / 100} or less.")
-    return advice
+        if len(left) > 1:
+            left[-1] = f"or {left[-1]}"
+        return f"{finding}: {', '.join(left)}." if left else ""
 
+    def _ruled_out(self, cure: str) -> bool:
+        context = self.context
+        rules = {
+            "lower {graphs}": context.eager,
+            "raise {share}": (context.share or 0) >= _TOP_SHARE and not context.fixed_cache,
+            "lower {seqs}": context.max_seqs == 1,
+            QUANTIZE: context.quantized,
+            FP8_CACHE: context.fp8_cache,
+        }
+        return any(holds and cure.startswith(start) for start, holds in rules.items())
 
-def _small_cache(failure: Failure, held: Holders) -> list[str]:
-    advice = [
-        "The budget leaves too little for the KV cache: raise gpu_memory_utilization, or lower "
-        "max_model_len.",
-        "Or shrink what comes first: raise tp for the weights, or lower max_num_batched_tokens "
-        "and max_num_seqs for the activations.",
-    ]
-    if (held.neighbour_bytes or 0) >= GiB:
-        advice.append(
-            f"Other processes hold {format_size(held.neighbour_bytes or 0)}, which some engines "
-            "count against their own budget."
+    def sentences(self) -> Iterator[str]:
+        failure = self.failure
+        if is_absurd(failure):
+            yield (
+                "No machine has room for a size like this: look for the shape behind it, such as an "
+                "unintended broadcast, an overflow, or a length read from a failed peer."
+            )
+            if 0 < (failure.requested_bytes or 0) < _BEYOND_ANY_LENGTH:
+                yield self.say("Masks and scores grow with a length's square", "lower {length}")
+            return
+        for kinds, pattern, sentence in KNOWN:
+            text = squash(failure.message) if failure.kind == "not_memory" else self.text
+            if failure.kind in kinds.split() and re.search(pattern, text):
+                yield self.say(*sentence)
+                if failure.kind in ("device_oom", "driver_oom"):
+                    yield from self._holders()
+                    return
+                break
+        yield from {
+            "device_oom": self._gpu,
+            "driver_oom": self._gpu,
+            "pinned_host_oom": self._pinned,
+            "host_oom": self._host,
+            "shm_exhausted": self._shm,
+            "kv_cache_too_small": self._small_cache,
+            "startup_free_memory": self._startup,
+        }.get(failure.kind, tuple)()
+
+    def _pinned(self) -> Iterator[str]:
+        finding = "Page-locked host memory ran out, not GPU memory"
+        yield self.say(finding, "lower {host}") or f"{finding}: pin less, or set pin_memory=False."
+        yield "WSL allows about 2 GB of it; elsewhere check the host's free RAM and `ulimit -l`."
+
+    def _host(self) -> Iterator[str]:
+        yield (
+            "The host's RAM ran out, not the GPU's: raise the memory limit of the container, pod "
+            "or job, or run fewer ranks on the node."
         )
-    return advice
+        if self.context.engine is TRAINING:
+            yield "Each rank has its own offloaded state and data loader workers: use less of both."
+        elif self.failure.phase != "kv_cache":
+            yield self.say("Each rank has its own host buffers", "lower {host}")
 
-
-def _holders(failure: Failure, held: Holders) -> list[str]:
-    """Holders that are large enough to be the cause."""
-    requested, capacity = failure.requested_bytes, failure.capacity_bytes
-    if requested and capacity and requested > capacity:
-        return [
-            f"One allocation of {format_size(requested)} is larger than the whole GPU: look for "
-            "the size or shape behind it."
-        ]
-    missing = (requested or 0) - (failure.free_bytes or 0)
-    # Small amounts of each are normal, and the next allocation would fail in their place.
-    large = max(missing, capacity // 20 if capacity else GiB)
-    advice = []
-    if (size := held.neighbour_bytes or 0) >= large:
-        advice.append(
-            f"Other processes hold {format_size(size)} of this GPU: stop them, or use another GPU."
+    def _shm(self) -> Iterator[str]:
+        yield (
+            "Enlarge /dev/shm: --shm-size or --ipc=host in Docker, an emptyDir with medium: Memory "
+            "in Kubernetes."
         )
-    if (size := held.fragmentation_bytes or 0) >= large and failure.phase != "capture":
-        advice.append(
-            f"PyTorch has {format_size(size)} reserved but unused, in pieces too small: set "
-            "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True."
-        )
-    if (size := held.graph_bytes or 0) >= large and failure.phase != "capture":
-        advice.append(f"CUDA graphs hold {format_size(size)}: lower max_cuda_graph_size.")
-    if (size := held.non_torch_bytes or 0) >= 2 * large:
-        advice.append(
-            f"{format_size(size)} is held outside PyTorch, as by NCCL or the driver's part of "
-            "CUDA graphs."
-        )
-    return advice[: _MOST - 1]
+        workers = ", or use fewer data loader workers" * bool(re.search("loader|torch_", self.text))
+        yield f"Remove files that dead processes left there{workers}."
 
+    def _startup(self) -> Iterator[str]:
+        failure, others = self.failure, self.held.neighbour_bytes
+        if failure.phase == "profile":
+            yield (
+                "Another process changed its use of the GPU while the engine profiled: start "
+                "instances one after another, or give each its own GPU."
+            )
+            return
+        taken = percent = 0
+        if failure.free_bytes is not None and failure.capacity_bytes:
+            taken = failure.capacity_bytes - failure.free_bytes
+            percent = 100 * failure.free_bytes // failure.capacity_bytes
+        lower = f"lower {{share}} to {percent / 100} or less"
+        if 0 < taken < GiB and percent >= 90:
+            yield self.say("The share leaves too little for the engine's own context", lower)
+            return
+        yield (
+            f"Other processes hold {format_size(others) if others else 'memory'} on the GPU: find "
+            "them with nvidia-smi, and stop them or wait until they have exited."
+        )
+        if percent >= 10:
+            yield self.say("The GPU can be shared", lower)
 
-def _allocation(failure: Failure) -> list[str]:
-    if failure.kind == "driver_oom" and failure.phase in ("load", "unknown"):
-        return [
-            "The driver had no room for something outside PyTorch's allocator: check with "
-            "nvidia-smi that no other process fills the GPU.",
-            "If the GPU is this job's alone, leave more of it free: a lower gpu_memory_utilization "
-            "or a smaller batch.",
-        ]
-    return _BY_PHASE[failure.phase]
+    def _small_cache(self) -> Iterator[str]:
+        message, context = squash(self.failure.message), self.context
+        if "mamba" in message:
+            blocks = re.search(r"mambacacheblocks\((\d+)\)", message)
+            yield self.say(
+                "Each running sequence needs its own Mamba state, and the cache has too few",
+                f"lower {{seqs}} to {blocks[1]} or less" if blocks else "lower {seqs}",
+                *("raise {states}", "raise {share}"),
+            )
+            return
+        if self.failure.phase == "serve":
+            yield self.say(
+                "The engine ran out of slots in its own KV cache, not of GPU memory",
+                *("lower {seqs}", "raise {share}", "lower {tokens}", FP8_CACHE),
+            )
+            yield "An engine should hold requests back before this, so try a newer release too."
+            return
+
+        estimate, room = context.graph_estimate_bytes, context.cache_room_bytes
+        missing = (self.failure.requested_bytes or 0) - (room or self.failure.free_bytes or 0)
+        large = max(missing, _LARGE_CHARGE)
+        if estimate >= min(large, _IMPLAUSIBLE_GRAPHS) and not context.eager:
+            yield self.say(
+                f"An estimate of {format_size(estimate)} for CUDA graphs was taken off the budget",
+                "set {estimate}=0 and leave the graphs room with a lower {share}",
+                "lower {graphs}",
+            )
+            if estimate >= _IMPLAUSIBLE_GRAPHS:
+                yield EARLIER_RELEASE
+                return
+        if context.non_torch_bytes >= large:
+            yield (
+                f"{format_size(context.non_torch_bytes)} of non-torch memory was taken off the "
+                "budget: check that no other process is on the GPU, or go back to a release in "
+                "which these settings fitted."
+            )
+        if context.activation_bytes >= large:
+            yield self.say(
+                f"The largest batch took {format_size(context.activation_bytes)} of the budget",
+                *("lower {tokens}", "lower {seqs}"),
+            )
+        yield from self._budget(message)
+        if (others := self.held.neighbour_bytes or 0) >= GiB:
+            yield f"Other processes hold {format_size(others)}, which some engines count as theirs."
+
+    def _budget(self, message: str) -> Iterator[str]:
+        fits = re.search(r"(?:modellengthis|storedinkvcache\(|max_model_lento)(\d+)", message)
+        # With no room at all, no length is short enough and no cache type small enough.
+        nothing = re.search(
+            "noavailablememory|nogpumemory|notenoughmemory|useupthebudget|asingletoken", message
+        )
+        length = f"lower {{length}} to {fits[1]} or less" if fits else "lower {length}"
+        smaller = () if nothing or (fits and fits[1] == "0") else (length, FP8_CACHE)
+        yield self.say("The budget leaves too little for the KV cache", "raise {share}", *smaller)
+        batch = ("lower {tokens}", "lower {seqs}") if self.context.engine.profiles else ()
+        yield self.say("What comes before the cache can shrink", "raise {tp}", *batch, QUANTIZE)
+
+    def _gpu(self) -> Iterator[str]:
+        failure, engine = self.failure, self.context.engine
+        requested, capacity = failure.requested_bytes, failure.capacity_bytes
+        if requested and capacity and requested > capacity:
+            yield self.say(
+                f"One allocation of {format_size(requested)} is larger than the whole GPU",
+                "look for the shape behind it",
+                *(() if failure.phase == "load" else ("lower {length}", "lower {tokens}")),
+            )
+            return
+        yield from list(filter(None, self._holders()))[: _MOST - 1]
+        if failure.kind == "driver_oom" and failure.phase in ("load", "unknown"):
+            yield (
+                "The driver had no room for something outside PyTorch's allocator: check with "
+                "nvidia-smi that no other processes fill the GPU."
+            )
+            yield self.say("If the GPU is this job's alone", "lower {seqs}", "lower {share}")
+        elif failure.phase == "load" and "tp" not in engine.flags:
+            yield self.say("The weights do not fit", "spread them over more GPUs", QUANTIZE)
+        elif engine is TRAINING:
+            yield self.say(
+                "The step does not fit",
+                *("lower {seqs} and accumulate gradients", "lower {length}"),
+                "checkpoint activations",
+            )
+            yield "If memory grew from step to step, look for kept tensors, such as a summed loss."
+        elif any(by_phase := [self.say(*sentence) for sentence in BY_PHASE[failure.phase]]):
+            yield from by_phase
+        else:
+            asks = ("lower {tokens}", "lower {seqs}", "lower {length}")
+            if engine in (SCRIPT, UNKNOWN):
+                yield self.say("The program asks for too much at once", *asks)
+            yield self.say("An engine's KV cache may leave too little free", "lower {share}")
+            if engine not in (SCRIPT, UNKNOWN):
+                yield self.say("A smaller step needs less", *asks)
+                yield EARLIER_RELEASE
+
+    def _holders(self) -> Iterator[str]:
+        """Holders that are large enough to be the cause."""
+        failure, held, context = self.failure, self.held, self.context
+        missing = (failure.requested_bytes or 0) - (failure.free_bytes or 0)
+        # Small amounts of each are normal, and the next allocation would fail in their place.
+        large = max(missing, failure.capacity_bytes // 20 if failure.capacity_bytes else GiB)
+        if (size := held.neighbour_bytes or 0) >= large:
+            yield f"Other processes hold {format_size(size)} of the GPU: stop them, or use another."
+        # Sleep mode's allocator refuses expandable segments.
+        available = not (context.expandable_segments or context.sleep_mode)
+        if (size := held.fragmentation_bytes or 0) >= large and failure.phase != "capture":
+            # The releases that recommend the older setting lack the newer.
+            old = "trysettingmax_split_size_mb" in self.text
+            cure = "max_split_size_mb:128" if old else "expandable_segments:True"
+            yield available * (
+                f"PyTorch has {format_size(size)} reserved but unused, in pieces too small: set "
+                f"PYTORCH_CUDA_ALLOC_CONF={cure}."
+            )
+        if (size := held.graph_bytes or 0) >= large and failure.phase != "capture":
+            yield self.say(f"CUDA graphs hold {format_size(size)}", "lower {graphs}")
+        if (size := held.non_torch_bytes or 0) >= 2 * large:
+            yield f"{format_size(size)} is held outside PyTorch, as by NCCL or another library."

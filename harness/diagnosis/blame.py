@@ -54,7 +54,7 @@ def first_failure(outcome: Outcome, traces: list[Trace], logs: Path) -> Blame:
     ]
     # A process that we stopped may have failed first, and been slow to leave.
     stopped = {exit.name for exit in outcome.exits if exit.stopped}
-    late = [blame for trace in traces if trace.name in stopped and (blame := _last_words(trace))]
+    late = [blame for trace in traces if trace.name in stopped and (blame := last_words(trace))]
     sure = blames + [blame for blame in late if not blame.inferred]
     causes = [blame for blame in sure if not blame.is_echo]
     return min(causes or [b for b in late if not b.is_echo] or sure, key=lambda blame: blame.time)
@@ -62,7 +62,7 @@ def first_failure(outcome: Outcome, traces: list[Trace], logs: Path) -> Blame:
 
 def fatal_memory_error(traces: list[Trace]) -> Blame | None:
     """The first memory error that ended a process, if any did."""
-    blames = filter(None, map(_last_words, traces))
+    blames = filter(None, map(last_words, traces))
     fatal = [blame for blame in blames if blame.is_memory and not blame.inferred]
     return min(fatal, key=lambda blame: blame.time, default=None)
 
@@ -77,7 +77,7 @@ def locate(failure: Failure, where: Event) -> None:
 
 def _within(exit: Exit, traces: list[Trace], outcome: Outcome, logs: Path) -> Blame:
     """The cause of one launched process's failure, which may lie in a child."""
-    blames = sorted(filter(None, map(_last_words, traces)), key=lambda blame: blame.time)
+    blames = sorted(filter(None, map(last_words, traces)), key=lambda blame: blame.time)
     own = next((trace for trace in traces if trace.pid == exit.pid), None)
     if exit.code < 0 and not any(blame.trace is own and not blame.inferred for blame in blames):
         blames = []  # It crashed, whatever it had survived before.
@@ -104,7 +104,7 @@ def _within(exit: Exit, traces: list[Trace], outcome: Outcome, logs: Path) -> Bl
     return Blame(failure, own.events[-1]["time"] if own and leaving else exit.time, exit.name, own)
 
 
-def _last_words(trace: Trace) -> Blame | None:
+def last_words(trace: Trace) -> Blame | None:
     """The exception that ended a process, or one after which it never allocated again."""
     errors = trace.all("error")
     ooms = [event for event in trace.all("sample") if event["why"] == "oom"]
@@ -125,15 +125,17 @@ def _last_words(trace: Trace) -> Blame | None:
     return None
 
 
-def _did_nothing_after(trace: Trace, event: Event) -> bool:
-    def allocations(until: float) -> int:
-        counts: dict[str, int] = {}
-        for look in trace.events:
-            if look["time"] <= until:
-                counts |= {uuid: gpu["allocations"] for uuid, gpu in look.get("gpus", {}).items()}
-        return sum(counts.values())
+def allocations_until(trace: Trace, time: float) -> int:
+    """How many allocations had succeeded, on all of the process's GPUs."""
+    counts: dict[str, int] = {}
+    for look in trace.events:
+        if look["time"] <= time:
+            counts |= {uuid: gpu["allocations"] for uuid, gpu in look.get("gpus", {}).items()}
+    return sum(counts.values())
 
-    return allocations(event["time"]) == allocations(float("inf"))
+
+def _did_nothing_after(trace: Trace, event: Event) -> bool:
+    return allocations_until(trace, event["time"]) == allocations_until(trace, float("inf"))
 
 
 def _from_exception(error: Event) -> Failure:

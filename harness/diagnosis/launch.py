@@ -1,10 +1,15 @@
 """Says what ran out in a failed launch: the rank, the graph, and who held the card."""
 
+import re
 from pathlib import Path
 
 from harness.cluster.outcome import Outcome
 from harness.diagnosis.advice import advise
 from harness.diagnosis.blame import Blame, fatal_memory_error, first_failure, locate
+from harness.diagnosis.context import Context, squash
+from harness.diagnosis.engines import ENGINES, MATRIX, SCRIPT, UNKNOWN, in_a_matrix
+from harness.diagnosis.logs import read_context
+from harness.matrix import Case
 from harness.measure.events import Trace
 from harness.measure.graphs import alive_bytes
 from harness.measure.intervals import Interval
@@ -18,7 +23,12 @@ _PLENTY_FREE = GiB
 
 
 def diagnose(
-    launch: Launch, outcome: Outcome, traces: list[Trace], ranks: list[Rank], logs: Path
+    launch: Launch,
+    outcome: Outcome,
+    traces: list[Trace],
+    ranks: list[Rank],
+    logs: Path,
+    case: Case | None = None,
 ) -> Blame | None:
     """None for a timeout that no OOM led to."""
     if outcome.timed_out:
@@ -50,7 +60,7 @@ def diagnose(
             failure.rank = own[0] if own else process.instance
     if failure.kind == "driver_oom" and blame.least_free is not None:
         _tell_pinned_from_device(failure, blame.least_free)
-    failure.advice = advise(failure)
+    failure.advice = advise(failure, _context(blame, traces, logs, case))
     return blame
 
 
@@ -66,6 +76,32 @@ def where_it_hung(ranks: list[Rank], seconds: float) -> Failure:
         locate(failure, {"phase": last.closing.get("phase", last.phase)})
     failure.advice = ["Each PyTorch process's stacks are at the end of its log."]
     return failure
+
+
+def _context(blame: Blame, traces: list[Trace], logs: Path, case: Case | None) -> Context:
+    """What the log shows, overruled by the case's parameters and by what the probe saw."""
+    log = logs / f"{blame.name}.log"
+    context = read_context(log) if log.exists() else Context(UNKNOWN)
+    own = [trace for trace in traces if trace.name == blame.name]
+    params = {}
+    if case is None or case.workload.kind != "command":
+        engine = ENGINES.get(case.workload.kind) if case else None
+        context.engine = in_a_matrix(engine) if engine else MATRIX
+        if case:
+            params = case.params | ({"cuda_graph_sizes": "eager"} if case.graph_sizes == [] else {})
+    elif context.engine is UNKNOWN:
+        named = (event["name"].split()[0] for trace in own for event in trace.all("engine"))
+        context.engine = ENGINES.get(next(named, ""), SCRIPT)
+    for trace in own:
+        params |= (trace.last("arguments") or {}).get("params", {})
+        allocator = squash((trace.last("cuda") or {}).get("allocator") or "")
+        # That back end has no segments.
+        context.expandable_segments |= bool(re.search("segments:true|mallocasync", allocator))
+    context.share = params.get("gpu_memory_utilization", context.share)
+    context.max_seqs = params.get("max_num_seqs", context.max_seqs)
+    context.eager |= params.get("cuda_graph_sizes") in ("eager", [])
+    context.fixed_cache |= bool(params.get("engine_args.kv_cache_memory_bytes"))
+    return context
 
 
 def _at(rank: Rank, time: float) -> Interval:

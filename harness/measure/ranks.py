@@ -149,7 +149,7 @@ def result_of(rank: Rank, launched: float, fatal_oom: Event | None) -> RankResul
         graph_remainder_bytes=remainder,
         engine_figures=figures,
         lines=_lines(rank),
-        caught_ooms=sum(oom is not fatal_oom for oom in rank.ooms),
+        caught_ooms=sum(not fatal_oom or oom["time"] < fatal_oom["time"] for oom in rank.ooms),
     )
 
 

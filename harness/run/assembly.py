@@ -5,6 +5,7 @@ from pathlib import Path
 from harness.cluster.outcome import Outcome
 from harness.compare.expectations import tolerances_of
 from harness.diagnosis.launch import diagnose, where_it_hung
+from harness.diagnosis.survival import first_fatal_oom
 from harness.matrix import Case
 from harness.measure.events import Trace, read_traces
 from harness.measure.marginal import mark_marginal
@@ -22,15 +23,16 @@ def assemble(
     ranks = derive_ranks(traces, launch, [gpu.uuid for gpu in outcome.gpus])
 
     status: Status = "pass"
-    failure = fatal_oom = None
+    failure = blame = None
     if outcome.timed_out or any(exit.code != 0 and not exit.stopped for exit in outcome.exits):
-        if blame := diagnose(launch, outcome, traces, ranks, folder / "logs"):
-            failure, fatal_oom = blame.failure, blame.oom
+        if blame := diagnose(launch, outcome, traces, ranks, folder / "logs", case):
+            failure = blame.failure
             status = "oom" if blame.is_memory else "error"
         else:
             status, failure = "timeout", where_it_hung(ranks, launch.timeout or 0)
 
-    results = [result_of(rank, outcome.started, fatal_oom) for rank in ranks]
+    fatal_ooms = {trace: first_fatal_oom(trace, outcome, blame) for trace in traces}
+    results = [result_of(rank, outcome.started, fatal_ooms[rank.trace]) for rank in ranks]
     result = CaseResult(
         id=case.id,
         params=case.params,

@@ -99,3 +99,36 @@ def test_peers_killed_after_a_crash_are_not_a_host_oom():
 def test_the_kernel_settles_a_bare_kill():
     failure = explain_text("Killed\n[ 9.1] Out of memory: Killed process 7 (python)\n")
     assert (failure.kind, failure.doubt, failure.line) == ("host_oom", None, 2)
+
+
+TRIGGERS = [
+    "Loss.cu:9: nll: block: [0,0,0], thread: [1,0,0] Assertion `t < n_classes` failed.",
+    "RuntimeError: CUDA error: an illegal memory access was encountered",
+    "[rank1]:[E101 ProcessGroupNCCL.cpp:6] Watchdog caught collective operation timeout: Work(1)",
+    "[2030-01-02 03:04:05 TP0] Scheduler watchdog timeout (self.watchdog_timeout=300)",
+    "[TensorRT-LLM][ERROR] Assertion failed: the shape is wrong",
+    "TimeoutError: RPC call to execute_model timed out.",
+]
+AFTERMATHS = [
+    "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+    "box:1:2 [3] include/alloc.h:9 NCCL WARN Failed to CUDA calloc 1024 bytes",
+    "run.sh: line 4:  812 Killed                  python serve.py",
+]
+
+
+@pytest.mark.parametrize("trigger", TRIGGERS)
+@pytest.mark.parametrize("aftermath", AFTERMATHS)
+def test_an_allocation_that_fails_after_an_assertion_or_a_timeout(trigger, aftermath):
+    failure = explain_text(f"{trigger}\n{aftermath}\n")
+    assert (failure.kind, failure.line) == ("not_memory", 1)
+
+
+@pytest.mark.parametrize("trigger", TRIGGERS)
+def test_what_an_assertion_or_a_timeout_does_not_explain(trigger):
+    assert explain_text(f"{trigger}\n{OOM}\n").kind == "device_oom"
+    assert explain_text(f"{BARE}\n{trigger}\n").kind == "driver_oom"
+    assert explain_text(f"{trigger}\nStarting to load model m\n{BARE}\n").kind == "driver_oom"
+
+
+def test_a_timeout_that_was_retried_explains_nothing():
+    assert explain_text(f"TimeoutError: no answer, retrying\n{BARE}\n").kind == "driver_oom"

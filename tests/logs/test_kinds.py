@@ -144,3 +144,36 @@ def test_rank(prefix, rank):
 )
 def test_doubt_only_where_the_text_cannot_tell(text, doubted):
     assert bool(explain_text(text).doubt) == doubted
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "RuntimeError: GET was unable to find an engine to execute this computation",
+        "RuntimeError: NCCL error: unhandled cuda error",
+        traceback("RuntimeError: CUDA error: invalid argument", "pin_memory"),
+        OOM.replace("512.00 MiB", "131072.00 GiB"),
+        OOM.replace("256.00 MiB is free", "9.00 GiB is free"),
+    ],
+)
+def test_ambiguous_text_is_doubted(text):
+    assert explain_text(text).doubt
+
+
+@pytest.mark.parametrize("nonsense", ["17179869184.00 GiB", "0 bytes"])
+def test_a_figure_that_cannot_be_true_is_left_out(nonsense):
+    text = OOM.replace("20.75 GiB", nonsense).replace("41 has 3.00", "41 has 17179869184.00")
+    holders = explain_text(text).holders
+    assert (holders.non_torch_bytes, holders.neighbour_bytes) == (None, None)
+
+
+@pytest.mark.parametrize(
+    ("component", "phase"), [("Model", "load"), ("KV cache", "kv_cache"), ("Sampler", "unknown")]
+)
+def test_the_component_that_tensorrt_llm_could_not_create(component, phase):
+    failure = explain_text(
+        "RuntimeError: Executor creation failed due to insufficient GPU memory.\n\n"
+        f"The following component could not be created: {component}\n"
+        "Total GPU memory (GiB): 24.00\n"
+    )
+    assert (failure.phase, failure.capacity_bytes) == (phase, 24 * GiB)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.diagnosis.logs import outcome, progress, signatures
+from harness.diagnosis.logs import outcome, progress, settings, signatures
 from harness.diagnosis.logs.source import Excerpt
 from harness.units import KiB
 
@@ -93,7 +93,8 @@ def _line_start(data: bytes, position: int) -> int:
 
 class _PhraseFilter:
     def __init__(self) -> None:
-        reach = dict.fromkeys(_needles(chain(progress.PHRASES, outcome.PHRASES)), (_NEARBY,) * 2)
+        others = chain(progress.PHRASES, outcome.PHRASES, settings.PHRASES)
+        reach = dict.fromkeys(_needles(others), (_NEARBY,) * 2)
         reach |= dict.fromkeys(_needles(signatures.PHRASES), (_BEFORE, _AFTER))
         self._needles = [_Needle(text, *around) for text, around in reach.items()]
         # A needle starts at an even offset or at an odd one, and so has two sets of hashes.

@@ -6,7 +6,7 @@ from harness.diagnosis.logs.occurrences import Occurrence
 from harness.diagnosis.logs.progress import PhaseLog
 from harness.diagnosis.logs.transcript import Statement, squash
 from harness.results.failure import Failure, Holders
-from harness.units import parse_size
+from harness.units import GiB, parse_size
 
 #: `{name}` is a size with its unit, `{name:unit}` a bare number, and `*` a few other characters.
 #: For each name the first form that is found wins.
@@ -34,12 +34,16 @@ _FORMS = (
     "available KV cache memory ({free}",
     "({free:GiB}/{capacity}) on startup",
     "desired GPU memory utilization (*, {requested})",
+    # TensorRT-LLM
+    "Total GPU memory (GiB): {capacity:GiB}",
     # The reference engine
     "asks for {requested} of this GPU's {capacity}, but only {free} is free",
     "needs {requested} of KV cache",
     "the budget leaves {free}",
     # SGLang, NCCL, CuPy, NumPy, TensorRT, JAX and others
     "Requesting {requested} but only have {free} free",
+    "cudaHostRegister({requested})",
+    "cudaHostRegister of {requested}",
     "(size {requested:B})",
     "/dev/shm/* to {requested}",
     "Out of memory allocating {requested}",
@@ -63,6 +67,7 @@ _RANKS = (
 )
 _AXIS = re.compile(r"(?<![A-Za-z])([DTP]P)(\d{1,4})")
 _LONGEST_MESSAGE = 1500
+_LARGEST_GPU = 1024 * GiB
 
 
 def _compile(form: str) -> tuple[re.Pattern[str], dict[str, str]]:
@@ -100,6 +105,12 @@ def sizes(text: str) -> dict[str, int]:
         if match := pattern.search(text):
             for name, unit in units.items():
                 found.setdefault(name, parse_size(match[name].replace(",", "") + unit))
+    # Under WSL and in some containers the driver reports nonsense, such as 2**64 bytes or none.
+    for name in ("free", "process"):
+        if found.get(name, 0) > found.get("capacity", _LARGEST_GPU):
+            del found[name]
+    if "process" in found and found["process"] < found.get("allocated", 0):
+        del found["process"]
     if "reserved" in found and "allocated" in found:
         found["unallocated"] = max(0, found["reserved"] - found["allocated"])
     return found
@@ -164,6 +175,7 @@ def _split(held: Holders, found: dict[str, int], text: str) -> None:
     reserved = found["allocated"] + found.get("unallocated", 0)
     listed = re.findall(rf"process\d+has({_SIZE})memoryinuse", text)
     others = sorted(parse_size(size.replace(",", "")) for size in listed)
+    others = [size for size in others if size <= found.get("capacity", _LARGEST_GPU)]
     own = found.get("process")
     if own is None:
         # In a container PyTorch does not know its own pid, and lists itself among the others.

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from harness.diagnosis.logs.occurrences import Occurrence
+from harness.diagnosis.logs.progress import OPENING, PhaseLog
 from harness.diagnosis.logs.transcript import Statement, Transcript, squash
 
 #: The excerpts of a long log keep the lines with these phrases.
@@ -52,8 +53,15 @@ _SECONDARY = re.compile(
 _OTHER_ERROR = re.compile(
     r"^\s*(?:error|fatal|fatal error|panic|what\(\)):|Segmentation fault|Fatal Python error"
     r"|\(core dumped\)|DUE TO TIME LIMIT|command not found|: error: |out of resource:"
-    r"|(?<!['\"`])(?:CUDA|NCCL) error(?!s)",
+    r"|(?<!['\"`])(?:CUDA|NCCL) error(?!s)|\] Assertion .{1,200} failed|Assertion failed:"
+    r"|Watchdog caught collective|watchdog timeout \(|Received sigquit from a child",
     re.I,
+)
+#: After one of these, CUDA or the job's peers are unusable, and allocations fail for that reason.
+_CRIPPLING = re.compile(
+    r"assertion|device-sideassert|illegal(?:memoryaccess|instruction|address)|launchfailure"
+    r"|misalignedaddress|launchtimedout|uncorrectable|watchdog|collectiveoperationtimeout"
+    r"|^timeouterror|error:.{0,80}timedout|receivedsigquit"
 )
 _RECOVERY_LINES = 4
 _FOLLOWING = 50
@@ -135,6 +143,18 @@ def _last(pattern: re.Pattern[str], transcript: Transcript) -> int:
 def is_secondary(statement: Statement) -> bool:
     """Whether the error only reports that another process has gone."""
     return bool(_SECONDARY.search(squash(statement.text)))
+
+
+def is_crippling(statement: Statement) -> bool:
+    """Whether the error is an assertion, a CUDA fault or a timeout."""
+    text = squash(statement.text)
+    return bool(_CRIPPLING.search(text)) and not _RECOVERY.search(text)
+
+
+def worked_between(transcripts: list[Transcript], start: int, stop: int) -> bool:
+    """Whether any process made progress between the lines with these orders."""
+    history = PhaseLog(transcripts, transcripts[0], stop)
+    return any(history.order_of(pattern) > start for pattern in (_AT_WORK, OPENING))
 
 
 def errors(transcript: Transcript) -> Iterator[tuple[Statement, bool]]:

@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from harness.diagnosis.logs.transcript import Statement, Transcript, squash
@@ -14,17 +15,19 @@ _FRAMES: dict[Phase, str] = {
     "profile_num_available_blocks profile_cudagraph_memory configure_kv_cache_capacity",
     "capture": "capture_model _capture_cudagraphs capture capture_begin capture_end instantiate "
     "init_cuda_graphs init_device_graphs capture_one_batch_size make_graphed_callables "
-    "_capture_generation_cuda_graphs cudagraphify",
+    "_capture_generation_cuda_graphs cudagraphify capture_one_shape",
     "warmup": "_dummy_sampler_run _dummy_pooler_run compile_or_warm_up_model _warm_up_model "
     "warm_up_sampler kernel_warmup warmup",
     "load": "load_model load_weights create_weights _initialize_model initialize_model _load "
     "process_weights_after_loading from_pretrained init_device init_torch_distributed",
     "kv_cache": "_allocate_kv_cache _allocate_kv_cache_tensors allocate_gpu_cache "
     "allocate_cpu_cache initialize_kv_cache initialize_kv_cache_tensors init_cache_engine "
-    "_init_cache_engine initialize_cache init_memory_pool _create_buffers _allocate_cache",
+    "_init_cache_engine initialize_cache init_memory_pool _create_buffers _allocate_cache "
+    "alloc_memory_pool allocate_pools _create_kv_cache_manager",
     "serve": "run_engine_loop engine_step step_async run_busy_loop _process_engine_step "
     "_run_engine execute_model sample_tokens event_loop_normal event_loop_overlap run_batch "
-    "forward_batch_generation _get_prompt_logprobs_dict _serve",
+    "forward_batch_generation _get_prompt_logprobs_dict _serve _executor_loop "
+    "_executor_loop_overlap",
 }
 #: The phase that a line opens.
 _LINES: dict[Phase, str] = {
@@ -34,8 +37,9 @@ _LINES: dict[Phase, str] = {
     "kv_cache": "Available KV cache memory:|GPU KV cache size:|# GPU blocks:|# cuda blocks:|"
     "Load weight end|Activation peak:",
     "capture": "Capturing CUDA graph|Capturing cudagraphs for|Capturing the model for CUDA graphs|"
-    "Capture cuda graph begin|Capturing batches|Capturing a cudagraph",
-    "warmup": "Graph capturing finished|Capture cuda graph end",
+    "Capturing batches|Capturing a cudagraph|"
+    "CUDA graph begin.|Creating CUDA graph instances|Run generation only CUDA graph warmup",
+    "warmup": "Graph capturing finished|CUDA graph end.",
     "serve": "init engine (profile, create kv cache|Application startup complete|"
     "Avg prompt throughput|Processed prompts:|The server is fired up|Prefill batch.|Decode batch.",
 }
@@ -46,7 +50,12 @@ _FIGURES = {
     "kv_cache": r"(?:availablekvcachememory:|reservedforkvcacheis)([\d.]+)g|kvcache:([\d.]+)gib,"
     r"|ksize:([\d.]+)gb,vsize:([\d.]+)g|kvsize:([\d.]+)g",
     "graph": r"graphcapturingfinishedin\d+secs,took([\d.]+)g"
-    r"|capturecudagraphend\..{0,60}?memusage=([\d.]+)g",
+    r"|capture\w{0,20}cudagraphend\..{0,200}?memusage=([\d.]+)g",
+    "graph_estimate": r"estimatedcudagraphmemory:([\d.]+)g",
+    "non_torch": r"non_torch_memory(?:=|takes)([\d.]+)g|non-torchforwardincreasememory:([\d.]+)g",
+    "activation": r"(?:activationpeakmemorytakes|torchpeakmemoryincrease:|activationpeak:)"
+    r"([\d.]+)g",
+    "cache_room": r"(?:availablekvcachememory:|reservedforkvcacheis|kv_cache_size=)(-?[\d.]+)g",
 }
 _GRAPH_SIZE = re.compile(
     r"capturingbatches\(bs=(\d+)|capturingacudagraph(?:forshape|on.{0,40}?num_tokens=)(\d+)"
@@ -56,6 +65,8 @@ _CHAINED = ("traceback(most", "duringhandlingof", "theaboveexception", 'file"')
 _DEEPEST = 400
 
 _OPENS = {squash(text): phase for phase, texts in _LINES.items() for text in texts.split("|")}
+#: A line that opens a phase.
+OPENING = re.compile("|".join(map(re.escape, _OPENS)))
 PHRASES = (*_OPENS, "reserved for KV cache is", "KV Cache is allocated")
 
 
@@ -80,8 +91,11 @@ def frame_phase(transcript: Transcript, statement: Statement) -> Phase:
         stop = later[0] + 1 if later else stop + _DEEPEST
     start = transcript.starts[stack(transcript, statement).start]
     end = transcript.starts[min(stop, len(transcript.lines))]
-    if re.search("capture(?:cuda)?graphfailed", transcript.between(statement.first, stop)):
+    said = transcript.between(statement.first, stop + 2)
+    if re.search(r"capture\w{0,12}graphfailed", transcript.between(statement.first, stop)):
         return "capture"
+    if component := re.search(r"couldnotbecreated:(model|\w{0,7}kvcache)", said):  # TensorRT-LLM
+        return "load" if component[1] == "model" else "kv_cache"
     for phase, names in _FRAMES.items():
         # The longest name first, since the match must reach the end of its row.
         choice = "|".join(sorted(names.split(), key=len, reverse=True))
@@ -101,22 +115,31 @@ class PhaseLog:
     order: int
 
     def phase(self) -> Phase:
-        match = self._latest(re.compile("|".join(map(re.escape, _OPENS))), prefer_own=False)
+        match = self.latest(OPENING, prefer_own=False)
         return _OPENS[match[0]] if match else "unknown"
 
     def figure(self, name: str) -> int | None:
-        match = self._latest(re.compile(_FIGURES[name].replace(r"[\d.]+", r"\d+(?:\.\d+)?")))
+        match = self.latest(re.compile(_FIGURES[name].replace(r"[\d.]+", r"\d{1,12}(?:\.\d+)?")))
         return round(sum(float(g) for g in match.groups() if g) * 2**30) if match else None
 
     def graph(self) -> tuple[int | None, str | None]:
-        size, mode = self._latest(_GRAPH_SIZE), self._latest(_GRAPH_MODE)
+        size, mode = self.latest(_GRAPH_SIZE), self.latest(_GRAPH_MODE)
         return int(size[1] or size[2]) if size else None, mode[1] if mode else None
 
-    def _latest(self, pattern: re.Pattern[str], prefer_own: bool = True) -> re.Match[str] | None:
-        found = []
+    def latest(self, pattern: re.Pattern[str], prefer_own: bool = True) -> re.Match[str] | None:
+        """The last match up to the line, in the process's own text if that has one."""
+        found = self._last_matches(pattern)
+        best = max(found, key=lambda f: (prefer_own and f[0] is self.own, f[1]), default=None)
+        return best[2] if best else None
+
+    def order_of(self, pattern: re.Pattern[str]) -> int:
+        """The order of the last line that matches, in any process, or 0."""
+        return max((order for _, order, _ in self._last_matches(pattern)), default=0)
+
+    def _last_matches(
+        self, pattern: re.Pattern[str]
+    ) -> Iterator[tuple[Transcript, int, re.Match[str]]]:
         for transcript in self.transcripts:
             rows = bisect_right(transcript.lines, self.order, key=lambda line: line.order)
             if matches := list(pattern.finditer(transcript.text, 0, transcript.starts[rows])):
-                order = transcript.line(matches[-1].start()).order
-                found.append(((prefer_own and transcript is self.own, order), matches[-1]))
-        return max(found, key=lambda pair: pair[0])[1] if found else None
+                yield transcript, transcript.line(matches[-1].start()).order, matches[-1]

@@ -54,6 +54,26 @@ _RETRACTED = (
     "SGLang's KV cache filled and requests were put back in the queue, which is not a failure."
 )
 
+_MAYBE_NOT_PINNED = (
+    "The error has another name, but came from pinning host memory, which fails this way when the "
+    "buffer is too large or too much is locked already."
+)
+_MAYBE_NO_ALGORITHM = (
+    "cuDNN says this when no algorithm's workspace fits, but also for an unsupported shape or a "
+    "version mismatch."
+)
+_MAYBE_EARLIER_ERROR = (
+    "cuBLAS also says this after an earlier CUDA error, such as a kernel's assertion; "
+    "CUDA_LAUNCH_BLOCKING=1 would show one."
+)
+_MAYBE_NOT_MEMORY = "The engine only guesses that memory is the cause; its first error would tell."
+_NCCL_HIDES = "The CUDA error that NCCL met may be an OOM. With NCCL_DEBUG=WARN it would say."
+
+#: In the last frames of a traceback, these show that the allocation was of pinned host memory.
+PINNING = (
+    r"pin_memory(?!=false)|pinmemorythread|pinned|hostalloc|mallochost|hostregister|cpu_cache"
+    r"|cpu_backup|offload_to_cpu|pool_host|host_kv_cache"
+)
 _GPU = r"cuda|hip|gpu|nccl|triton|rocm|xpu|cublas|cudnn|accelerator|device|nvrm|\.cu$"
 _RAISED = r"error|exception|fatal|fail|abort|what\(\)"
 _SHM = r"/dev/shm|shm_|shared_?mem|</torch_|/psm_|shmutils"
@@ -67,7 +87,10 @@ SIGNATURES = (
     Signature("not_memory", "out of resource: shared memory|out of resource: tensor memory|"
               "No valid triton configs|No available shared memory broadcast block"),
     Signature("not_memory", "memory allocation failed with OOM on device|"
-              "memory mapping failed with OOM on device"),
+              "memory mapping failed with OOM on device|"
+              "Device memory is insufficient to use tactic"),
+    Signature("not_memory", "unhandled cuda error", doubt=_NCCL_HIDES,
+              needs="^(?!.*(memory|alloc))"),
 
     # An engine's own checks
     Signature("kv_cache_too_small", "KVCacheTooSmall:", phase="kv_cache"),
@@ -80,6 +103,23 @@ SIGNATURES = (
     Signature("kv_cache_too_small", "Impossible to fit in any sequence in kvCache|"
               "must be large enough to process at least 1 sequence|"
               "maxTokensInPagedKvCache must be", phase="kv_cache"),                 # TensorRT-LLM
+    Signature("kv_cache_too_small", "exceeds available Mamba cache blocks|"
+              "Not enough GPU memory for hybrid|state cache is too small to serve|"
+              "cannot fit ONE worst-case request|Memory pool size is too small",
+              phase="kv_cache"),                                                    # vLLM, SGLang
+    # The GPU has room, but the engine's own cache is full
+    Signature("kv_cache_too_small", "out of memory. Try to lower your batch size|"
+              "Prefill out of memory|Decode out of memory. Try|alloc_req_slots runs out of memory|"
+              "Out of memory. Please set a smaller number for|Not enough space for mamba|"
+              "Can not alloc mamba cache|failed to allocate logical KV slots|"
+              "Out of memory even after retracting all other requests|"
+              "No space left for only one request", phase="serve"),                       # SGLang
+    Signature("kv_cache_too_small", "free blocks from the pool|No free blocks available|"
+              "No free blocks are available|NoFreeBlocksError|Aborted due to the lack of CPU swap",
+              needs="error|exception", phase="serve"),                                      # vLLM
+    Signature("kv_cache_too_small", "No free blocks left|No free block found|"
+              "Can't allocate new blocks|fail to schedule any pending request",
+              phase="serve"),                                                      # TensorRT-LLM
     Signature("startup_free_memory", "NotEnoughFreeMemory:|CotenantTooLarge:", phase="load"),
     Signature("startup_free_memory", "is less than desired GPU memory utilization|"
               "The memory capacity is unbalanced", phase="load"),                   # vLLM, SGLang
@@ -88,8 +128,17 @@ SIGNATURES = (
     # Pinned host memory. A bare driver error is also told apart by its traceback.
     Signature("pinned_host_oom", "cudaHostAlloc|cudaMallocHost|cudaHostRegister|cuMemHostAlloc|"
               "cuMemAllocHost|cuMemHostRegister|hipHostMalloc|hipHostRegister|CUDA host alloc",
-              needs=r"out_?of_?memory|memoryallocation|failedtocudahost"
-              r"|(alloc|host|register)(\(.*\))?failed(?!.*(invalid|already))"),
+              needs=r"^(?!.*(invalid|already|partorall)).*(out_?of_?memory|memoryallocation"
+              r"|failedtocudahost|(alloc|host|register)(\(.*\)|of\d+bytes)?failed"
+              r"|returned2(?!\d))"),
+    Signature("pinned_host_oom", "CUDA error: invalid argument|cudaErrorInvalidValue|"
+              "OS call failed or operation not supported|cudaErrorOperatingSystem",
+              needs=PINNING, in_frames=True, doubt=_MAYBE_NOT_PINNED),
+    Signature("pinned_host_oom", "cudaHostAlloc|cudaMallocHost|cudaHostRegister|cuMemHostRegister",
+              needs=r"^(?!.*already).*(invalid(argument|value)|oscallfailed|returned(1|304)\b)",
+              doubt=_MAYBE_NOT_PINNED),
+    Signature("pinned_host_oom", "ibv_reg_mr|mlock", doubt=_MAYBE_NOT_PINNED,
+              needs="cannotallocatememory"),
     Signature("pinned_host_oom", "pinned memory|pinned host memory|page-locked memory",
               needs=r"(failedto|unableto|cannot|couldnot)allocate|outof(pinned|page|memory)"),
 
@@ -136,8 +185,10 @@ SIGNATURES = (
     Signature("device_oom", "out of memory occurred when warming up", phase="warmup", weight=_V),
     Signature("device_oom", "Failed to load model - not enough GPU memory", phase="load",
               weight=_V),                                                                   # vLLM
-    Signature("device_oom", "Prefill out of memory|Decode out of memory. Try", phase="serve",
-              weight=_V),                                                                 # SGLang
+    Signature("device_oom", "Executor creation failed due to insufficient GPU memory",
+              weight=_V),                                                          # TensorRT-LLM
+    Signature("device_oom", "might indicate insufficient GPU memory", weight=_H,
+              doubt=_MAYBE_NOT_MEMORY),
     Signature("device_oom", "Not enough memory to handle", needs="tokens", phase="warmup",
               weight=_V),                                                                    # TGI
 
@@ -150,6 +201,7 @@ SIGNATURES = (
     Signature("driver_oom", "Cuda failure 'out of memory'|Cuda failure 2 'out of memory'|"
               "Failed to CUDA calloc|Failed to CUDA malloc"),                               # NCCL
     Signature("driver_oom", "[CUDA]: out of memory|[HIP]: Code: 2,"),                     # Triton
+    Signature("driver_oom", "CUBLAS_STATUS_ALLOC_FAILED", doubt=_MAYBE_EARLIER_ERROR),
     Signature("driver_oom", "_STATUS_ALLOC_FAILED|CUFFT_ALLOC_FAILED|_STATUS_ALLOCATION_FAILED|"
               "DEVICE_ALLOCATION_FAILED"),                 # cuBLAS, cuDNN, cuSOLVER and the like
     Signature("driver_oom", "Error Code 2: OutOfMemory|Requested amount of GPU memory"),  # TensorRT
@@ -166,8 +218,12 @@ SIGNATURES = (
     Signature("host_oom", "memory allocation of", needs=r"of\d+bytesfailed", weight=_V),    # Rust
     Signature("device_oom", "out of memory|OutOfMemoryError", weight=_H, doubt=_WHICH_MEMORY,
               needs=r"^[\w.]*(error|exception):.{0,40}outofmemory|^outofmemoryerror"),
-    Signature("driver_oom", "CUBLAS_STATUS_NOT_INITIALIZED", needs="cublascreate", weight=_H,
+    Signature("driver_oom", "CUBLAS_STATUS_NOT_INITIALIZED|CUDNN_STATUS_NOT_INITIALIZED|"
+              "CUSOLVER_STATUS_INTERNAL_ERROR", needs="cublascreate|cudnnerror|dncreate", weight=_H,
               doubt=_MAYBE_MISMATCH),
+    Signature("driver_oom", "Unable to find a valid cuDNN algorithm|"
+              "was unable to find an engine to execute|Failed to get convolution algorithm",
+              weight=_H, doubt=_MAYBE_NO_ALGORITHM),
     Signature("shm_exhausted", "Bus error|SIGBUS", weight=_H, doubt=_MAYBE_NOT_SHM),
     Signature("host_oom", "is killed by signal: Killed", weight=_V, doubt=_MAYBE_NOT_OOM),
     Signature("host_oom", "Killed", weight=_H, doubt=_MAYBE_NOT_OOM,

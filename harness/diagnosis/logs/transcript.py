@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 
+from harness.diagnosis.context import squash as squash
 from harness.diagnosis.logs.lines import GAP, Line, split_prefix
 
 #: The start of an exception's last line.
@@ -23,6 +24,7 @@ _OPENER = re.compile(
     r'\s*(?:File "|Traceback \(|During handling|The above exception|CUDA kernel errors|Killed\s*$'
     r"|Exception raised from|frame #|[=_-]{4}|FAILED |[\w./-]+\.py(?:::|:\d+: )|\+ |\$ )"
     r"|\s*(?:[\w.]+\.)?[A-Z]\w+(?:Error|Exception)(?:[:(]|$)|Exception: |\s{2,}\S|[a-z]+: error: "
+    r"|\S+: line \d+: |\S+:\d+:\d+ \[\d+\] |\S+\.cuh?:\d+: "  # a shell, NCCL, a kernel
 )
 _UNFINISHED = re.compile(r"(?:[-:,(\['\"_]|\b(?:an?|the|of|to|by|on|with|cause|see|hit|avoid)) ?$")
 #: Nobody wraps outside these widths.
@@ -30,11 +32,6 @@ _NARROWEST, _WIDEST = 16, 400
 _MOST_PIECES = 60
 #: Each transcript is searched for every phrase, so any further processes share one.
 _MOST_WRITERS = 1024
-
-
-def squash(text: str) -> str:
-    """The text in lower case and without white space."""
-    return "".join(text.split()).lower()
 
 
 @dataclass(frozen=True)

@@ -3,18 +3,19 @@
 import re
 from dataclasses import dataclass
 
+from harness.diagnosis.advice import is_absurd
 from harness.diagnosis.logs import figures, outcome, progress
 from harness.diagnosis.logs.occurrences import Occurrence, occurrences
-from harness.diagnosis.logs.signatures import MAYBE_PINNED, Weight
+from harness.diagnosis.logs.signatures import MAYBE_PINNED, PINNING, Weight
 from harness.diagnosis.logs.transcript import Statement, Transcript, squash
 from harness.results.failure import Failure
+from harness.units import GiB
 
-_PINNED = re.compile(
-    r"cpu_cache|pin_memory(?!=false)|pinmemorythread|pinned|hostalloc|mallochost|hostregister"
-)
-#: How much of a traceback's end is searched for those words: the last two frames or so.
+#: How much of a traceback's end is searched for signs of pinning: the last two frames or so.
 _INNERMOST = 420
 _LONGEST_MESSAGE = 1200
+#: An error this many lines before an allocation failure may have set it off.
+_AFTERMATH = 400
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,13 @@ def judge(transcripts: list[Transcript]) -> Failure:
         # The next test starts an engine of its own, and its work proves nothing.
         work = dict.fromkeys(work, 0)
     causes = [o for o in memory if not _survived(o, errors, clean_end, work[o.transcript])]
+    if causes and (trigger := _trigger(causes, errors, transcripts)):
+        failure = Failure(kind="not_memory")
+        failure.doubt = (
+            f"Line {causes[0].line.number} reports a memory error, but it follows this one, and "
+            "is probably its effect."
+        )
+        return _locate(failure, trigger.transcript, trigger.statement, transcripts)
     if causes:
         return _describe(_clearest(causes, work), transcripts)
 
@@ -97,6 +105,25 @@ def _survived(occurrence: Occurrence, errors: list[_Error], clean_end: int, last
     return worked_on and later is not None and not later.secondary and last_work < later.order
 
 
+def _trigger(
+    causes: list[Occurrence], errors: list[_Error], transcripts: list[Transcript]
+) -> _Error | None:
+    """The assertion, fault or timeout of which all the memory errors may be the aftermath."""
+    for cause in causes:
+        # PyTorch's allocator and the kernel's OOM killer know why they refused.
+        if cause.signature.kind != "driver_oom" and cause.signature.weight != Weight.HINT:
+            return None
+    order = causes[0].order
+    earlier = [error for error in errors if error.fatal and error.order < order]
+    crippling = [error for error in earlier if outcome.is_crippling(error.statement)]
+    if not crippling or order - crippling[-1].order > _AFTERMATH:
+        return None
+    if outcome.worked_between(transcripts, crippling[-1].order, order):
+        return None
+    near = (error for error in earlier if crippling[-1].order - error.order <= _AFTERMATH)
+    return min(near, key=lambda error: (error.secondary, error.order))
+
+
 def _clearest(causes: list[Occurrence], work: dict[Transcript, int]) -> Occurrence:
     """The first, unless it is a summary and the same failure is also there with its figures."""
 
@@ -139,12 +166,19 @@ def _describe(cause: Occurrence, transcripts: list[Transcript]) -> Failure:
         stack = progress.stack(transcript, statement)
         frames = transcript.between(stack.start, stack.stop)
         frames = frames[-_INNERMOST:] if re.search(r"line\d+,in|\.py:\d+:", frames) else ""
-        if _PINNED.search(frames) or re.search("cachinghostallocator|cudahostcalloc", text):
+        if re.search(PINNING, frames) or re.search("cachinghostallocator|tocudahostc?alloc", text):
             failure.kind, failure.doubt = "pinned_host_oom", None
         elif failure.doubt == MAYBE_PINNED and (failure.phase == "capture" or "cumem" in text):
             failure.doubt = None
     if outcome.is_warning(cause) and not failure.doubt:
         failure.doubt = "This was logged as a warning, and the log does not show what came of it."
+    if is_absurd(failure):
+        failure.doubt = "The size is absurd, so a wrong shape is likelier than a lack of memory."
+    elif failure.kind == "device_oom" and _had_room(sizes, text):
+        failure.doubt = (
+            "More was free than was asked for. A neighbour may just have left, or the GPU may "
+            "share its memory with the host."
+        )
     history = progress.PhaseLog(transcripts, transcript, cause.order)
     if failure.phase == "capture":
         failure.graph_size, failure.graph_mode = history.graph()
@@ -153,6 +187,12 @@ def _describe(cause: Occurrence, transcripts: list[Transcript]) -> Failure:
     if len(statement.text) > _LONGEST_MESSAGE:
         failure.message = _around(statement.text, text[len(cause.lead[-300:]) :][:12])
     return failure
+
+
+def _had_room(sizes: dict[str, int], text: str) -> bool:
+    # PyTorch asks the driver for up to 20 MiB more than the tensor, and the driver keeps some back.
+    spare = sizes.get("free", 0) - sizes.get("requested", sizes.get("free", 0))
+    return spare >= GiB and "iballowed" not in text
 
 
 def _locate(
