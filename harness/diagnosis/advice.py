@@ -15,6 +15,7 @@ _MOST = 3
 _TOP_SHARE = 0.95
 #: The mask for ten million tokens is smaller than this.
 _BEYOND_ANY_LENGTH = 1 << 50
+_LARGEST_CARD = 288 * GiB
 #: A charge to the budget from this size up is worth naming. Real graphs stay below the second.
 _LARGE_CHARGE, _IMPLAUSIBLE_GRAPHS = 2 * GiB, 16 * GiB
 
@@ -74,8 +75,8 @@ class _Adviser:
         failure = self.failure
         if is_absurd(failure):
             yield (
-                "No machine has room for a size like this: look for the shape behind it, such as an "
-                "unintended broadcast, an overflow, or a length read from a failed peer."
+                "No machine has room for a size like this: look for the shape behind it, such as "
+                "an unintended broadcast, an overflow, or a length read from a failed peer."
             )
             if 0 < (failure.requested_bytes or 0) < _BEYOND_ANY_LENGTH:
                 yield self.say("Masks and scores grow with a length's square", "lower {length}")
@@ -146,7 +147,7 @@ class _Adviser:
 
     def _small_cache(self) -> Iterator[str]:
         message, context = squash(self.failure.message), self.context
-        if "mamba" in message:
+        if "mamba" in message or "num_cache_lines" in self.text:
             blocks = re.search(r"mambacacheblocks\((\d+)\)", message)
             yield self.say(
                 "Each running sequence needs its own Mamba state, and the cache has too few",
@@ -203,8 +204,8 @@ class _Adviser:
 
     def _gpu(self) -> Iterator[str]:
         failure, engine = self.failure, self.context.engine
-        requested, capacity = failure.requested_bytes, failure.capacity_bytes
-        if requested and capacity and requested > capacity:
+        requested = failure.requested_bytes or 0
+        if requested > (failure.capacity_bytes or _LARGEST_CARD):
             yield self.say(
                 f"One allocation of {format_size(requested)} is larger than the whole GPU",
                 "look for the shape behind it",

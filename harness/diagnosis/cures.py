@@ -86,6 +86,20 @@ KNOWN: tuple[tuple[str, str, tuple[str, ...]], ...] = (
         ),
     ),
     (
+        "device_oom",
+        r"tohandle\d+prefilltokens",
+        ("The largest batch does not fit beside the weights", "lower {tokens}", "raise {tp}"),
+    ),
+    (
+        "not_memory",
+        r"inalignedallocator",
+        (
+            "FlashInfer's workspace, which has a fixed size, is too small for this step",
+            "enlarge it",
+            "lower {tokens}",
+        ),
+    ),
+    (
         "pinned_host_oom",
         r"ibv_reg_mr|mlock",
         (

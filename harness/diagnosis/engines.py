@@ -96,7 +96,7 @@ ENGINES = {
         },
         r"tensorrt_llm[/:']|\[t(?:ensor)?rt-llm\]|trtllm-(?:serve|build|bench)"
         r"|executorcreationfailed|sequenceinkvcache|maxtokensinpagedkvcache|nofreeblocksleft"
-        r"|toprocessatleast1sequence",
+        r"|toprocessatleast1sequence|scheduleanypendingrequest|nofreeblockfound",
     ),
 }
 _BATCH = {

@@ -135,6 +135,7 @@ BY_KIND = {
         "ValueError: max_num_seqs (64) exceeds available Mamba cache blocks (9).",
         "RuntimeError: Not enough GPU memory for hybrid (mamba/linear-attention) state cache.",
         "AssertionError: Not enough space for mamba cache",
+        traceback("AssertionError", "update", source="assert num_cache_lines >= batch"),
         "RuntimeError: Prefill out of memory. Try to lower your batch size.",
         "RuntimeError: Out of memory. Try to lower your batch size.\nTry to allocate 9 tokens.",
         "RuntimeError: alloc_req_slots runs out of memory.",

@@ -112,6 +112,7 @@ TRIGGERS = [
 AFTERMATHS = [
     "RuntimeError: CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
     "box:1:2 [3] include/alloc.h:9 NCCL WARN Failed to CUDA calloc 1024 bytes",
+    "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate more than 1EB memory.",
     "run.sh: line 4:  812 Killed                  python serve.py",
 ]
 

@@ -43,6 +43,8 @@ def test_kind(kind, prefix):
             *(2 * GiB, GiB // 2, None),
         ),
         (BY_KIND["startup_free_memory"][0], 4 * GiB, 2 * GiB, 8 * GiB),
+        ("MemoryError: Unable to allocate 149. GiB for an array", 149 * GiB, None, None),
+        ("MemoryError: Unable to allocate 2.00 PiB for an array", 2 << 50, None, None),
         ("cupy: Out of memory allocating 1,024 bytes", 1024, None, None),
         (
             "KVCacheTooSmall: one request of max_model_len=64 needs 2.00 GiB of KV cache, but the "

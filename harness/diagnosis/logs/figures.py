@@ -58,7 +58,8 @@ _FORMS = (
     "memory while trying to allocate {requested}",
 )
 _NUMBER = r"\d{1,20}(?:,\d{3}){0,6}(?:\.\d{1,20})?"
-_SIZE = rf"{_NUMBER}(?:[kmgt]i?b|bytes|b)"
+#: NumPy writes "149. GiB".
+_SIZE = rf"{_NUMBER}\.?(?:[kmgt]i?b|[pe]ib|bytes|b)"
 _DEVICE = re.compile(r"gpu(\d{1,3})(?:has|;)|ondevice(?:cuda:)?(\d{1,3})|:\d+:\d+\[(\d{1,3})\]")
 _RANKS = (
     r"\[rank ?(\d{1,6})\]",
@@ -104,7 +105,7 @@ def sizes(text: str) -> dict[str, int]:
     for pattern, units in _PATTERNS:
         if match := pattern.search(text):
             for name, unit in units.items():
-                found.setdefault(name, parse_size(match[name].replace(",", "") + unit))
+                found.setdefault(name, _bytes(match[name] + unit))
     # Under WSL and in some containers the driver reports nonsense, such as 2**64 bytes or none.
     for name in ("free", "process"):
         if found.get(name, 0) > found.get("capacity", _LARGEST_GPU):
@@ -114,6 +115,13 @@ def sizes(text: str) -> dict[str, int]:
     if "reserved" in found and "allocated" in found:
         found["unallocated"] = max(0, found["reserved"] - found["allocated"])
     return found
+
+
+def _bytes(size: str) -> int:
+    size = re.sub(r",|\.(?!\d)", "", size)
+    if tebibytes := {"pib": 1 << 10, "eib": 1 << 20}.get(size[-3:]):
+        return parse_size(f"{size[:-3]}TiB") * tebibytes
+    return parse_size(size)
 
 
 def device(text: str) -> int | None:
@@ -174,7 +182,7 @@ def _split(held: Holders, found: dict[str, int], text: str) -> None:
 
     reserved = found["allocated"] + found.get("unallocated", 0)
     listed = re.findall(rf"process\d+has({_SIZE})memoryinuse", text)
-    others = sorted(parse_size(size.replace(",", "")) for size in listed)
+    others = sorted(_bytes(size) for size in listed)
     others = [size for size in others if size <= found.get("capacity", _LARGEST_GPU)]
     own = found.get("process")
     if own is None:

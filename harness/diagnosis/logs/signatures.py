@@ -107,6 +107,8 @@ SIGNATURES = (
               "Not enough GPU memory for hybrid|state cache is too small to serve|"
               "cannot fit ONE worst-case request|Memory pool size is too small",
               phase="kv_cache"),                                                    # vLLM, SGLang
+    Signature("kv_cache_too_small", "AssertionError", needs="assertnum_cache_lines>=batch",
+              in_frames=True, phase="capture"),                        # vLLM, before it checked
     # The GPU has room, but the engine's own cache is full
     Signature("kv_cache_too_small", "out of memory. Try to lower your batch size|"
               "Prefill out of memory|Decode out of memory. Try|alloc_req_slots runs out of memory|"
@@ -132,7 +134,8 @@ SIGNATURES = (
               r"|failedtocudahost|(alloc|host|register)(\(.*\)|of\d+bytes)?failed"
               r"|returned2(?!\d))"),
     Signature("pinned_host_oom", "CUDA error: invalid argument|cudaErrorInvalidValue|"
-              "OS call failed or operation not supported|cudaErrorOperatingSystem",
+              "OS call failed or operation not supported|cudaErrorOperatingSystem|"
+              "CUDA error: unknown error|HIP error: invalid argument",
               needs=PINNING, in_frames=True, doubt=_MAYBE_NOT_PINNED),
     Signature("pinned_host_oom", "cudaHostAlloc|cudaMallocHost|cudaHostRegister|cuMemHostRegister",
               needs=r"^(?!.*already).*(invalid(argument|value)|oscallfailed|returned(1|304)\b)",
@@ -214,7 +217,7 @@ SIGNATURES = (
     Signature("host_oom", "std::bad_alloc|java.lang.OutOfMemoryError|fatal error: out of memory|"
               "runtime: out of memory|virtual memory exhausted|LLVM ERROR: out of memory|"
               "Memory allocation still failed", weight=_V),
-    Signature("host_oom", "MemoryError", needs=r"^memoryerror(:|$)", weight=_V),
+    Signature("host_oom", "MemoryError", needs=r"^(numpy[\w.]*)?memoryerror(:|$)", weight=_V),
     Signature("host_oom", "memory allocation of", needs=r"of\d+bytesfailed", weight=_V),    # Rust
     Signature("device_oom", "out of memory|OutOfMemoryError", weight=_H, doubt=_WHICH_MEMORY,
               needs=r"^[\w.]*(error|exception):.{0,40}outofmemory|^outofmemoryerror"),

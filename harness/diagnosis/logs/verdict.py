@@ -109,10 +109,8 @@ def _trigger(
     causes: list[Occurrence], errors: list[_Error], transcripts: list[Transcript]
 ) -> _Error | None:
     """The assertion, fault or timeout of which all the memory errors may be the aftermath."""
-    for cause in causes:
-        # PyTorch's allocator and the kernel's OOM killer know why they refused.
-        if cause.signature.kind != "driver_oom" and cause.signature.weight != Weight.HINT:
-            return None
+    if not all(map(_may_be_aftermath, causes)):
+        return None
     order = causes[0].order
     earlier = [error for error in errors if error.fatal and error.order < order]
     crippling = [error for error in earlier if outcome.is_crippling(error.statement)]
@@ -122,6 +120,18 @@ def _trigger(
         return None
     near = (error for error in earlier if crippling[-1].order - error.order <= _AFTERMATH)
     return min(near, key=lambda error: (error.secondary, error.order))
+
+
+def _may_be_aftermath(cause: Occurrence) -> bool:
+    """PyTorch's allocator and the OOM killer know why they refuse, unless the size is garbage."""
+    signature = cause.signature
+    if signature.kind == "driver_oom" or signature.weight == Weight.HINT:
+        return True
+    if signature.kind == "host_oom" and signature.weight == Weight.VAGUE:
+        return True
+    requested = figures.sizes(figures.detail(cause)).get("requested")
+    message = cause.statement.text
+    return is_absurd(Failure(kind=signature.kind, message=message, requested_bytes=requested))
 
 
 def _clearest(causes: list[Occurrence], work: dict[Transcript, int]) -> Occurrence:
@@ -165,7 +175,9 @@ def _describe(cause: Occurrence, transcripts: list[Transcript]) -> Failure:
     if failure.kind == "driver_oom":
         stack = progress.stack(transcript, statement)
         frames = transcript.between(stack.start, stack.stop)
-        frames = frames[-_INNERMOST:] if re.search(r"line\d+,in|\.py:\d+:", frames) else ""
+        # An excerpt may have kept the call and lost its frame.
+        is_code = re.search(r"line\d+,in|\.py:\d+:|pin_memory=.{0,80}\)[~^]*$", frames)
+        frames = frames[-_INNERMOST:] if is_code else ""
         if re.search(PINNING, frames) or re.search("cachinghostallocator|tocudahostc?alloc", text):
             failure.kind, failure.doubt = "pinned_host_oom", None
         elif failure.doubt == MAYBE_PINNED and (failure.phase == "capture" or "cumem" in text):
