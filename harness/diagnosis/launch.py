@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from harness.cluster.outcome import Outcome
 from harness.diagnosis.advice import advise
@@ -83,7 +84,7 @@ def _context(blame: Blame, traces: list[Trace], logs: Path, case: Case | None) -
     log = logs / f"{blame.name}.log"
     context = read_context(log) if log.exists() else Context(UNKNOWN)
     own = [trace for trace in traces if trace.name == blame.name]
-    params = {}
+    params: dict[str, Any] = {}
     if case is None or case.workload.kind != "command":
         engine = ENGINES.get(case.workload.kind) if case else None
         context.engine = in_a_matrix(engine) if engine else MATRIX
