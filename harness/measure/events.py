@@ -1,9 +1,11 @@
 """Reads the probe's event files: one per process, one JSON object per line.
 
-process      name (the launched process that it descends from), pid, python
-cuda         torch, cuda, allocator, totals (bytes by GPU UUID, in the process's order), phase
+process      name (the launched process that it descends from), pid, python, started
+cuda         torch, cuda, allocator, totals (bytes by GPU UUID, in the process's order), free, phase
 sample       number, why, phase (from now on), gpus (a reading each), pinned; ends an interval
 tick         gpus, pinned; a timed look that ends no interval
+history      gpu, first (its place), columns and values (the allocator's entries), settings
+allocator    kind: something other than the caching allocator as its model knows it
 graph_freed  graph
 report       figures, from the engine
 engine       name, variables

@@ -1,5 +1,6 @@
 """What each CUDA graph cost, and the graphs together."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 from harness.measure.events import Event
@@ -23,11 +24,15 @@ def graphs_in(intervals: list[Interval], device: int) -> list[Graph]:
     """A process with several GPUs samples them all, but captures each graph on one `device`."""
     graphs: dict[int, Graph] = {}
     growing: Graph | None = None
+    # torch.compile warms up in its graphs' pool, which then has little left to grow in capture.
+    warm_ups: Counter[object] = Counter()
     for interval in intervals:
-        event, why = interval.closing, interval.closing.get("why")
+        event, why = interval.closing, interval.why
         if growing:
-            growing.pool_bytes += interval.after.reserved - interval.before.reserved
+            growing.pool_bytes += interval.pool_growth
             growing.driver_bytes += interval.after.non_torch - interval.before.non_torch
+        else:
+            warm_ups[interval.pool] += interval.pool_growth
         if why == "capture_begin" and event["device"] == device:
             phase = event["phase"] or "capture"
             growing = Graph(event["graph"], event["size"], event["mode"], phase, event["time"])
@@ -37,7 +42,10 @@ def graphs_in(intervals: list[Interval], device: int) -> list[Graph]:
         elif why in ("capture_end", "instantiate_end"):
             if growing and event.get("pool"):
                 growing.pool = tuple(event["pool"])
+                growing.pool_bytes += warm_ups.pop(growing.pool, 0)
             growing = None
+    for graph in reversed(graphs.values()):
+        graph.pool_bytes += warm_ups.pop(graph.pool, 0)
     return list(graphs.values())
 
 
@@ -82,6 +90,7 @@ def graph_total(
         first, last = span[0].before, span[-1].after
         total = last.unreleasable + last.non_torch - first.unreleasable - first.non_torch
         inside = [graph for graph in graphs if span[0].start <= graph.start <= span[-1].end]
+        total += _warm_up_correction(intervals, span, {graph.pool for graph in inside})
         return total, total - sum(graph.pool_bytes + graph.driver_bytes for graph in inside)
     if any(interval.phase for interval in intervals):
         # An engine that ran eagerly. Graphs that it threw away while profiling are no cost.
@@ -89,13 +98,27 @@ def graph_total(
     at = float("inf")
     if {graph.number for graph in graphs} <= {event["graph"] for event in freed}:
         # A script that returns from main() drops every graph, so look before it wound up.
-        busy = [i for i in intervals if i.after.allocations != i.before.allocations or _captures(i)]
+        busy = [i for i in intervals if i.allocates or _captures(i)]
         at = busy[-1].end if busy else at
     return sum(alive_bytes(graphs, freed, at)), None
 
 
+def _warm_up_correction(
+    intervals: list[Interval], span: list[Interval], pools: set[tuple[int, ...]]
+) -> int:
+    """What the pools gained in warm-ups outside the capture phase, less the autotuner's in it."""
+    within = set(span)
+    correction = 0
+    for interval in (interval for interval in intervals if interval.pool in pools):
+        if interval in within:
+            correction += interval.pool_growth - (interval.after.grown - interval.before.grown)
+        elif not interval.capturing:
+            correction += interval.pool_growth
+    return correction
+
+
 def _captures(interval: Interval) -> bool:
-    return interval.closing.get("why") in ("capture_end", "instantiate_end")
+    return interval.why in ("capture_end", "instantiate_end")
 
 
 def _last_capture_phase(intervals: list[Interval]) -> list[Interval]:

@@ -1,9 +1,18 @@
 """Cuts one process's use of one GPU at its samples, and works out what each piece needed."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass
 from typing import Any
 
 from harness.measure.events import Event, Trace
+from harness.units import MiB
+
+#: NVML books about 9 MiB of a context to no process. No real neighbour is this small.
+UNBOOKED_BYTES = 16 * MiB
+#: PyTorch releases memory just after these samples.
+_RELEASING = ("empty_cache", "pool_freed")
+#: The first version seen to flush its cache inside `use_mem_pool`. To assume none errs low.
+_POOLS_FLUSH_FROM = (2, 14)
 
 
 @dataclass(frozen=True)
@@ -14,19 +23,22 @@ class MemoryReading:
     peak_reserved: int = 0
     #: Free blocks that share a segment with a live one.
     split: int = 0
-    #: How many allocations PyTorch has made so far.
+    #: Running totals: allocations, frees, bytes reserved, and flushes forced by a full card.
     allocations: int = 0
+    frees: int = 0
+    grown: int = 0
+    retries: int = 0
     free: int = 0
     process: int = 0
     whole_device: bool = False
     #: Reserved less the cache that could be released. Deep samples only.
     held: int | None = None
-    #: The peak of `held` in earlier intervals, by the number of the sample that ended each.
-    peaks_held: dict[str, int] = field(default_factory=dict)
+    #: The most that PyTorch may reserve under a memory fraction.
+    limit: int | None = None
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> "MemoryReading":
-        return cls(**fields)
+        return cls(**{key: fields[key] for key in fields if key in cls.__dataclass_fields__})
 
     @property
     def non_torch(self) -> int:
@@ -41,30 +53,77 @@ class MemoryReading:
     def unreleasable(self) -> int:
         return self.allocated + self.split if self.held is None else self.held
 
+    @property
+    def position(self) -> int:
+        """The place in the allocator's history."""
+        return self.allocations + self.frees
 
-@dataclass(frozen=True)
+
+@dataclass(eq=False)
 class Interval:
+    """From the counters alone. A replay of the allocator's history refines it."""
+
     start: float
     phase: str | None
     #: The sample that ends the interval, or the last tick of a process that was killed.
     closing: Event
     before: MemoryReading
     after: MemoryReading
-    #: None where PyTorch's counter neither rose nor was reset.
+    #: None where it hides under an earlier peak.
     own_peak_allocated: int | None
     peak_allocated: int
     peak_reserved: int
     non_torch: int
     room: int
-    needed: int
+    #: What a tick saw taken from the room, and neither sample.
+    dip: int
+    limit: int | None
+    #: The private pool that allocations go to, for a capture or otherwise, and what it gained.
+    pool: tuple[int, ...] | None = None
+    pool_growth: int = 0
+    capturing: bool = False
+    #: Whether PyTorch would empty its cache and try again, before it gave up.
+    flushes: bool = True
+    #: Whether Inductor's autotuner is at work in that pool.
+    tuning: bool = False
+    headroom: int = 0
+    #: The most that could not be released, and the free memory in that. From a replay only.
+    held: int | None = None
+    fragmentation: int | None = None
 
     @property
     def end(self) -> float:
         return float(self.closing["time"])
 
     @property
-    def headroom(self) -> int:
-        return max(self.room - self.needed, 0)
+    def why(self) -> str | None:
+        """What the closing sample was taken for."""
+        return self.closing.get("why")
+
+    @property
+    def allocates(self) -> bool:
+        return self.after.allocations != self.before.allocations
+
+    @property
+    def ceiling(self) -> int:
+        return min(self.room, self.limit or self.room)
+
+    @property
+    def non_torch_is_steady(self) -> bool:
+        return self.before.non_torch == self.after.non_torch
+
+    def discount_neighbours(self) -> None:
+        """For a GPU that the workload's own processes share: a tick sees those by chance."""
+        own = self.non_torch - max(self.before.non_torch, self.after.non_torch)
+        self.room += self.dip
+        self.dip = own if own > UNBOOKED_BYTES and not self.after.whole_device else 0
+        self.room -= self.dip
+        self.headroom = self.least_free
+
+    @property
+    def least_free(self) -> int:
+        """With no more than this taken away, PyTorch does just what it did."""
+        return max(self.ceiling - self.peak_reserved, 0)
 
 
 def intervals_of(trace: Trace, gpu: str) -> list[Interval]:
@@ -72,73 +131,103 @@ def intervals_of(trace: Trace, gpu: str) -> list[Interval]:
     if cuda is None:
         return []
     looks = [event for event in trace.events if event["event"] in ("sample", "tick")]
-    readings = [
-        MemoryReading.of(look["gpus"][gpu]) if gpu in look["gpus"] else None for look in looks
-    ]
-    peaks_held = {n: held for r in readings if r for n, held in r.peaks_held.items()}
-    stuck = _stuck_at_next_snapshot(readings)
-    device = list(trace.totals).index(gpu)
-
+    scope = _Scope(looks, list(trace.totals).index(gpu), cuda["torch"])
     intervals = []
-    start, phase, before, was_reset = cuda["time"], cuda["phase"], None, True
+    opening, before = cuda, None
     ticks: list[MemoryReading] = []
-    for position, (look, after) in enumerate(zip(looks, readings, strict=True)):
-        if look["event"] == "tick" and position < len(looks) - 1:
+    for look in looks:
+        after = MemoryReading.of(look["gpus"][gpu]) if gpu in look["gpus"] else None
+        if look["event"] == "tick" and look is not looks[-1]:
             ticks += [after] if after else []
             continue
         if after:
-            held = peaks_held.get(str(look.get("number")))
-            bounds = _Bounds(before, ticks, after, was_reset)
-            intervals.append(bounds.interval(start, phase, look, held, stuck[position]))
-            was_reset = look.get("why") == "reset" and look["device"] == device
-        start, phase, before, ticks = look["time"], look.get("phase"), after, []
+            intervals.append(_interval(opening, look, before, ticks, after, scope))
+        scope.follow(look)
+        opening, before, ticks = look, after, []
     return intervals
 
 
-def _stuck_at_next_snapshot(readings: list[MemoryReading | None]) -> list[int]:
-    """Cache that cannot be released, as the next snapshot saw it, or else the last one."""
-    seen = [r.held - r.allocated if r and r.held is not None else None for r in readings]
-    stuck = next((size for size in reversed(seen) if size is not None), 0)
-    backwards = [stuck := stuck if size is None else size for size in reversed(seen)]
-    return backwards[::-1]
+class _Scope:
+    """Which capture, private pool and autotuning run is open on one device."""
+
+    def __init__(self, looks: list[Event], device: int, torch: str) -> None:
+        self.device = device
+        self._pools_flush = tuple(map(int, re.findall(r"\d+", torch)[:2])) >= _POOLS_FLUSH_FROM
+        self._pools_of = {e["graph"]: e["pool"] for e in looks if e.get("why") == "capture_end"}
+        #: Innermost last, each with its graph's number if it is a capture.
+        self.pools: list[tuple[tuple[int, ...], int | None]] = []
+        self.tuning = 0
+
+    @property
+    def capturing(self) -> bool:
+        return any(graph is not None for _, graph in self.pools)
+
+    @property
+    def flushes(self) -> bool:
+        return not self.capturing if self._pools_flush else not self.pools
+
+    def follow(self, look: Event) -> None:
+        why, here = look.get("why"), look.get("device") == self.device
+        if why == "capture_begin" and here:
+            graph = look["graph"]
+            # A capture that failed never told its pool.
+            self.pools.append((tuple(self._pools_of.get(graph) or (-1, graph)), graph))
+        elif why == "capture_end":
+            self.pools = [each for each in self.pools if each[1] != look["graph"]]
+        elif why == "pool_begin" and here:
+            self.pools.append((tuple(look["pool"]), None))
+        elif why == "pool_end" and here and (tuple(look["pool"]), None) in self.pools:
+            self.pools.remove((tuple(look["pool"]), None))
+        self.tuning += (why == "autotune_begin") - (why == "autotune_end")
 
 
-@dataclass(frozen=True)
-class _Bounds:
-    before: MemoryReading | None
-    ticks: list[MemoryReading]
-    after: MemoryReading
-    was_reset: bool
+def _interval(
+    opening: Event,
+    closing: Event,
+    before: MemoryReading | None,
+    ticks: list[MemoryReading],
+    after: MemoryReading,
+    scope: _Scope,
+) -> Interval:
+    ends = [before, after] if before else [after]
+    was_reset = not before or (opening.get("why") == "reset" and opening["device"] == scope.device)
+    before = before or MemoryReading()
+    grown = after.grown - before.grown
 
-    def interval(
-        self, start: float, phase: str | None, closing: Event, held: int | None, stuck: int
-    ) -> Interval:
-        ends = [self.before, self.after] if self.before else [self.after]
-        own_peak = self._own_peak("peak_allocated")
-        allocated = own_peak or max(reading.allocated for reading in ends)
-        reserved = self._own_peak("peak_reserved") or max(reading.reserved for reading in ends)
-        if closing.get("why") in ("capture_end", "instantiate_end"):
-            needed = reserved  # Neither capture nor the driver makes PyTorch release its cache.
-        elif held is not None:
-            needed = max(held, *(reading.unreleasable for reading in ends))
-        else:
-            # The allocator's history does not reach this far back.
-            needed = min(reserved, allocated + max(stuck, *(reading.split for reading in ends)))
-        return Interval(
-            start=start,
-            phase=phase,
-            closing=closing,
-            before=self.before or MemoryReading(),
-            after=self.after,
-            own_peak_allocated=own_peak,
-            peak_allocated=allocated,
-            peak_reserved=max(reserved, held or 0),
-            non_torch=max(reading.non_torch for reading in ends + self.ticks),
-            room=min(reading.room for reading in ends + self.ticks),
-            needed=needed,
-        )
+    allocated: int | None = None
+    if was_reset or after.peak_allocated != before.peak_allocated:
+        allocated = after.peak_allocated
+    elif after.allocations == before.allocations:
+        allocated = before.allocated
 
-    def _own_peak(self, counter: str) -> int | None:
-        peak: int = getattr(self.after, counter)
-        moved = self.before is None or self.was_reset or peak != getattr(self.before, counter)
-        return peak if moved else None
+    if was_reset or after.peak_reserved != before.peak_reserved:
+        reserved = after.peak_reserved
+    elif opening.get("why") in _RELEASING and after.retries == before.retries:
+        reserved = after.reserved
+    else:
+        reserved = min(after.peak_reserved, before.reserved + grown)
+
+    room = min(reading.room for reading in ends)
+    dip = room - min(reading.room for reading in ends + ticks)
+    dip = dip if dip > UNBOOKED_BYTES else 0
+    interval = Interval(
+        start=opening["time"],
+        phase=opening.get("phase"),
+        closing=closing,
+        before=before,
+        after=after,
+        own_peak_allocated=allocated,
+        peak_allocated=allocated or max(reading.allocated for reading in ends),
+        peak_reserved=reserved,
+        non_torch=max(reading.non_torch for reading in ends + ticks),
+        room=room - dip,
+        dip=dip,
+        limit=ends[0].limit,
+        pool=scope.pools[-1][0] if scope.pools else None,
+        pool_growth=grown if scope.pools and not scope.tuning else 0,
+        capturing=scope.capturing,
+        flushes=scope.flushes,
+        tuning=bool(scope.tuning),
+    )
+    interval.headroom = interval.least_free
+    return interval

@@ -1,4 +1,4 @@
-"""How far an emulated verdict can be trusted. docs/accuracy.md gives the basis for these bounds."""
+"""How far a case's headroom, and an emulated verdict, can be trusted."""
 
 from harness.results.failure import Failure
 from harness.results.model import CaseResult, RankResult
@@ -8,6 +8,22 @@ from harness.units import MiB, format_size
 _ERROR_FLOOR = 64 * MiB
 
 
+def mark_headroom(result: CaseResult) -> None:
+    """Carry the ranks' doubts over to their case, with a note for each reason."""
+    unknown = [rank for rank in result.ranks if rank.metrics.min_headroom_bytes is None]
+    least = result.metrics.min_headroom_bytes
+    tightest = [rank for rank in result.ranks if rank.metrics.min_headroom_bytes == least]
+    if unknown:
+        result.metrics.min_headroom_bytes = None
+        notes = [f"Headroom is not known: {rank.headroom_note}." for rank in unknown]
+    elif result.status == "pass" and tightest and all(rank.headroom_bound for rank in tightest):
+        result.headroom_bound = True
+        notes = [f"Headroom is a lower bound: {rank.headroom_note}." for rank in tightest]
+    else:
+        return
+    result.notes += dict.fromkeys(notes)
+
+
 def mark_marginal(result: CaseResult, checked: bool, share: float) -> None:
     """Mark an emulated result whose verdict the emulator's error could turn round."""
     result.profile_checked = checked
@@ -15,7 +31,7 @@ def mark_marginal(result: CaseResult, checked: bool, share: float) -> None:
         return
     if result.status == "pass":
         rank = min(result.ranks, key=lambda r: _headroom(r) - _error(r, share))
-        distance: int | None = _headroom(rank)
+        distance = rank.metrics.min_headroom_bytes
     elif result.status == "oom" and result.failure:
         rank = next((r for r in result.ranks if r.rank == result.failure.rank), result.ranks[0])
         distance = _shortfall(result.failure, rank)
@@ -25,6 +41,8 @@ def mark_marginal(result: CaseResult, checked: bool, share: float) -> None:
     if distance is not None and distance < error:
         result.marginal = True
         side = "to spare" if result.status == "pass" else "short"
+        if result.status == "pass" and rank.headroom_bound:
+            side = "or more to spare"
         result.notes.append(
             f"Marginal: {format_size(distance)} {side}, and the emulator may be off by "
             f"{format_size(error)}. Confirm it on a real GPU."

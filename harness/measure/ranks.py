@@ -2,19 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count, groupby
+from itertools import count
 
 from harness.measure.events import Event, Trace
 from harness.measure.graphs import Graph, graph_total, graphs_in, rows_of
-from harness.measure.intervals import Interval, MemoryReading, intervals_of
+from harness.measure.headroom import KILLED, usages_of
+from harness.measure.intervals import UNBOOKED_BYTES, Interval, MemoryReading
+from harness.measure.phases import phase_rows
 from harness.metrics import METRICS, Metrics
 from harness.results.changes import LineRow
-from harness.results.model import PhaseRow, RankResult
-from harness.units import MiB
+from harness.results.model import RankResult
 from harness.workloads.launch import Launch, Process
 
-#: NVML books about 9 MiB of a context to no process. No real neighbour is this small.
-_UNBOOKED = 16 * MiB
+#: Without PyTorch's counters, these would be guesses.
+_COUNTED = ("peak_allocated_bytes", "peak_reserved_bytes", "peak_device_bytes", "non_torch_bytes")
 
 
 @dataclass(eq=False)
@@ -29,6 +30,9 @@ class Rank:
     events: list[Event]
     number: int = 0
     engine: int = 0
+    #: Why the headroom may be too low, and why there is none.
+    bound: str | None = None
+    unknown: str | None = None
 
     @property
     def capacity(self) -> int:
@@ -40,7 +44,7 @@ class Rank:
 
     def neighbours(self, reading: MemoryReading) -> int:
         others = self.capacity - reading.free - reading.process
-        return others if others > _UNBOOKED else 0
+        return others if others > UNBOOKED_BYTES else 0
 
     @cached_property
     def phases(self) -> set[str]:
@@ -66,10 +70,9 @@ class Rank:
 def derive_ranks(traces: list[Trace], launch: Launch, gpus: list[str]) -> list[Rank]:
     processes = {process.name: process for process in launch.processes}
     ranks = [
-        Rank(trace, processes[trace.name], gpu, intervals, events)
-        for trace in traces
-        for gpu in trace.totals
-        for intervals, events in _engines(intervals_of(trace, gpu), trace.events)
+        Rank(use.trace, processes[use.trace.name], use.gpu, *own, 0, 0, use.bound, use.unknown)
+        for use in usages_of(traces)
+        for own in _engines(use.intervals, use.trace.events)
     ]
     ranks.sort(key=lambda rank: rank.intervals[0].start)
     for position, rank in enumerate(ranks):
@@ -100,8 +103,6 @@ def _engines(
     intervals: list[Interval], events: list[Event]
 ) -> list[tuple[list[Interval], list[Event]]]:
     """A process starts another engine when it loads again after any other phase."""
-    if not intervals:
-        return []
     groups: list[list[Interval]] = [[]]
     past_loading = False
     for interval in intervals:
@@ -117,8 +118,12 @@ def _engines(
     ]
 
 
-def result_of(rank: Rank, launched: float, fatal_oom: Event | None) -> RankResult:
+def result_of(
+    rank: Rank, launched: float, fatal_oom: Event | None, cut_short: bool = False
+) -> RankResult:
+    """A case that was `cut_short` keeps the headroom that it had as far as it was seen."""
     intervals = rank.intervals
+    unknown = None if cut_short and rank.unknown == KILLED else rank.unknown
     graph_bytes, remainder = graph_total(intervals, rank.graphs, rank.trace.all("graph_freed"))
     pinned = [event["pinned"] for event in rank.events if event.get("pinned") is not None]
     figures = dict(rank.figures)
@@ -133,6 +138,10 @@ def result_of(rank: Rank, launched: float, fatal_oom: Event | None) -> RankResul
         pinned_host_bytes=max(pinned, default=None),
         **{name: figures.pop(name, None) for name, each in METRICS.items() if each.reported_in},
     )
+    if unknown:
+        metrics.min_headroom_bytes = None
+    if any(event["kind"] in ("uncached", "pluggable") for event in rank.trace.all("allocator")):
+        metrics = metrics.model_copy(update=dict.fromkeys((*_COUNTED, "min_free_bytes")))
     return RankResult(
         rank=rank.number,
         gpu=rank.gpu,
@@ -144,7 +153,9 @@ def result_of(rank: Rank, launched: float, fatal_oom: Event | None) -> RankResul
         neighbour_bytes=max(rank.neighbours(i.after) for i in intervals),
         whole_device=any(i.after.whole_device for i in intervals),
         metrics=metrics,
-        phases=_phases(intervals, launched),
+        headroom_bound=bool(rank.bound and not unknown),
+        headroom_note=unknown or rank.bound,
+        phases=phase_rows(intervals, launched, has_headroom=not unknown),
         graphs=rows_of(rank.graphs),
         graph_remainder_bytes=remainder,
         engine_figures=figures,
@@ -168,26 +179,3 @@ def _reached_capture(rank: Rank) -> bool:
     """An engine that stopped before its graphs has not shown that they cost nothing."""
     kept = any(graph.phase != "profile" for graph in rank.graphs)
     return kept or not rank.phases or not rank.phases <= {"load", "profile", "kv_cache"}
-
-
-def _phases(intervals: list[Interval], launched: float) -> list[PhaseRow]:
-    if any(interval.phase for interval in intervals):
-        intervals = [interval for interval in intervals if interval.phase]
-    rows = []
-    for phase, group in groupby(intervals, key=lambda interval: interval.phase):
-        span = list(group)
-        peak = max(interval.peak_allocated for interval in span)
-        known = any(interval.own_peak_allocated is not None for interval in span)
-        rows.append(
-            PhaseRow(
-                phase=phase or "unknown",
-                start_seconds=round(span[0].start - launched, 3),
-                seconds=round(span[-1].end - span[0].start, 3),
-                allocated_bytes=span[-1].after.allocated,
-                reserved_bytes=span[-1].after.reserved,
-                non_torch_bytes=span[-1].after.non_torch,
-                peak_allocated_bytes=peak if known else None,
-                min_headroom_bytes=min(interval.headroom for interval in span),
-            )
-        )
-    return rows

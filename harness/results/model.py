@@ -34,9 +34,11 @@ class PhaseRow(BaseModel):
     allocated_bytes: int
     reserved_bytes: int
     non_torch_bytes: int
-    #: Known only if PyTorch's counter rose, or was reset, during the phase.
+    #: The phase's own. None if it hides under an earlier peak, and the allocator's history is lost.
     peak_allocated_bytes: int | None
-    min_headroom_bytes: int
+    min_headroom_bytes: int | None
+    #: Cache that live tensors pinned, outside private pools, when the phase held the most.
+    fragmentation_bytes: int | None = None
 
 
 class RankResult(BaseModel):
@@ -57,6 +59,10 @@ class RankResult(BaseModel):
     #: NVML hid process ids, so the process's memory is the whole device's growth.
     whole_device: bool = False
     metrics: Metrics
+    #: The true headroom, here and in the phases, is at least what is given.
+    headroom_bound: bool = False
+    #: Why the headroom is a bound, or None.
+    headroom_note: str | None = None
     phases: list[PhaseRow]
     graphs: list[GraphRow]
     #: `graph_bytes` less its rows: what the capture phase added between captures.
@@ -115,6 +121,8 @@ class CaseResult(BaseModel):
     metrics: Metrics = Metrics()
     #: The case was cut short, so it would have needed at least these figures.
     lower_bound: bool = False
+    #: The true headroom is at least what is given. A note says why.
+    headroom_bound: bool = False
     #: Emulated, and so near the edge that the emulator's error could turn the verdict round.
     marginal: bool = False
     emulator_error_bytes: int | None = None

@@ -7,7 +7,7 @@ from harness.compare.expectations import tolerances_of
 from harness.diagnosis.launch import diagnose, where_it_hung
 from harness.matrix import Case
 from harness.measure.events import Trace, read_traces
-from harness.measure.marginal import mark_marginal
+from harness.measure.marginal import mark_headroom, mark_marginal
 from harness.measure.ranks import derive_ranks, result_of
 from harness.metrics import Metrics
 from harness.results.model import CaseResult, Environment, RankResult
@@ -30,7 +30,7 @@ def assemble(
         else:
             status, failure = "timeout", where_it_hung(ranks, launch.timeout or 0)
 
-    results = [result_of(rank, outcome.started, fatal_oom) for rank in ranks]
+    results = [result_of(rank, outcome.started, fatal_oom, status != "pass") for rank in ranks]
     result = CaseResult(
         id=case.id,
         params=case.params,
@@ -46,6 +46,7 @@ def assemble(
         environment=_environment(traces, outcome, commit),
         seconds=round(outcome.ended - outcome.started, 2),
     )
+    mark_headroom(result)
     if outcome.machine.emulated:
         mark_marginal(result, outcome.machine.checked, outcome.machine.error_share)
     return result

@@ -61,8 +61,9 @@ class Signals:
 
         room: dict[str, float] = {}
         for row in (row for rank in result.ranks for row in rank.phases):
-            left = row.min_headroom_bytes - self._margin
-            room[row.phase] = min(room.get(row.phase, left), left)
+            if row.min_headroom_bytes is not None:
+                left = row.min_headroom_bytes - self._margin
+                room[row.phase] = min(room.get(row.phase, left), left)
         if not has_margin(result, self._margin):
             return Reading("fail", "margin", {g: left for g, left in room.items() if left < 0})
         cache, tokens = result.metrics.kv_cache_bytes, result.metrics.kv_tokens

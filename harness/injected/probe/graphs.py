@@ -1,4 +1,4 @@
-"""Follows each CUDA graph from its capture to its destruction."""
+"""Follows each CUDA graph and each private pool, from its making to its destruction."""
 
 from __future__ import annotations
 
@@ -10,9 +10,6 @@ from collections.abc import Callable
 from typing import Any
 
 from .recorder import guarded, recorder
-
-#: A pool's death earns a snapshot, but a script may drop thousands of them.
-_DEEP_SAMPLE_LIMIT = 8
 
 
 class _Graph:
@@ -31,7 +28,8 @@ class Tracker:
         self._numbers = itertools.count()
         self._graphs: dict[int, _Graph] = {}
         self._pool_users: Counter[object] = Counter()
-        self._deep_samples = 0
+        #: How many blocks of code are allocating from a private pool outside a capture.
+        self._open_pools = 0
         #: An engine's hooks may know the size and mode only while the capture is under way.
         self.find_label: Callable[[], tuple[int | None, str | None] | None] = lambda: None
         self._outer_label = recorder.label
@@ -89,8 +87,7 @@ class Tracker:
             if error is None:
                 known.pool = tuple(graph.pool())
                 known.instantiated = _has_executable(graph)
-                self._pool_users[known.pool] += 1
-                recorder.dead_pools.discard(known.pool)
+                self._retain(known.pool)
             else:
                 recorder.error(error, fatal=False)
             recorder.sample("capture_end", graph=known.number, pool=known.pool)
@@ -104,14 +101,53 @@ class Tracker:
             del self._graphs[key]
         if known.pool is None:
             return
-        self._pool_users[known.pool] -= 1
-        if not self._pool_users[known.pool]:
-            # Later snapshots will take this pool for releasable, so settle the past first.
-            if self._deep_samples < _DEEP_SAMPLE_LIMIT:
-                self._deep_samples += 1
-                recorder.sample("pool_freed", deep=True)
-            recorder.dead_pools.add(known.pool)
+        self.release_pool(None, known.pool)
         recorder.note("graph_freed", graph=known.number)
+
+    def make_pool(self, call: Callable[..., Any], pool: Any, *args: Any, **kwargs: Any) -> None:
+        """Stands in for `MemPool.__init__`."""
+        call(pool, *args, **kwargs)
+        self._watch_pool(pool, lends=bool(kwargs.get("use_on_oom", args[1:] and args[1])))
+
+    @guarded
+    def _watch_pool(self, pool: Any, lends: bool) -> None:
+        self._retain(tuple(pool.id))
+        weakref.finalize(pool, self.release_pool, None, tuple(pool.id)).atexit = False
+        if lends:
+            recorder.note("allocator", kind="use_on_oom")
+
+    @guarded
+    def begin_pool(self, device: int, pool: tuple[int, ...]) -> None:
+        self._retain(tuple(pool))
+        self._open_pools += 1
+        recorder.sample("pool_begin", device=device, pool=pool)
+
+    @guarded
+    def end_pool(self, device: int, pool: tuple[int, ...]) -> None:
+        self._open_pools -= 1
+        recorder.sample("pool_end", device=device, pool=pool)
+
+    @guarded
+    def release_pool(self, device: int | None, pool: tuple[int, ...]) -> None:
+        pool = tuple(pool)
+        self._pool_users[pool] -= 1
+        if not self._pool_users[pool]:
+            recorder.dead_pools.add(pool)
+            recorder.sample("pool_freed", pool=pool)
+
+    def _retain(self, pool: tuple[int, ...]) -> None:
+        self._pool_users[pool] += 1
+        recorder.dead_pools.discard(pool)
+
+    def autotune(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """With a cold cache, Inductor times its kernels while it warms up in the graphs' pool."""
+        if not self._open_pools:
+            return call(*args, **kwargs)
+        recorder.sample("autotune_begin")
+        try:
+            return call(*args, **kwargs)
+        finally:
+            recorder.sample("autotune_end")
 
 
 def _has_executable(graph: Any) -> bool:

@@ -1,135 +1,167 @@
-"""How much memory the allocator could not have given back, now and in the recent past.
+"""Keeps PyTorch's record of every allocation, from which the harness works out headroom.
 
-Counters give the peak of live tensors, but one live block holds its whole segment, and a graph
-holds its whole pool. So we keep a short ring of allocator events, with no stacks, and undo them
-one by one from a snapshot to learn what was held at each allocation.
+Recording is nearly free, but reading costs about 2 microseconds an entry. So the record is read
+as late as possible: when the process ends, when it is full, or before the workload replaces it.
 """
 
 from __future__ import annotations
 
-from bisect import bisect_right, insort
-from collections import Counter
-from collections.abc import Container
-from typing import Any
+import base64
+import gc
+import zlib
+from array import array
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any
 
 import torch
 
-#: Several forward passes of a large model, and a snapshot still takes well under 0.1 s.
-RING_ENTRIES = 20_000
+from .heap import Heap
+from .protocol import HISTORY_ALLOCATIONS, HISTORY_COLUMNS
+
+if TYPE_CHECKING:
+    from .journal import Journal
+    from .meter import Meter
+
+__all__ = ["Heap", "History", "segments", "snapshot", "start"]
+
+#: Three entries an allocation, and room for those that come before the limit is noticed.
+RING_ENTRIES = 5 * HISTORY_ALLOCATIONS
+#: This one is read at each phase.
 RING_ENTRIES_WITH_STACKS = 60_000
-_DEFAULT_POOL = (0, 0)
-_SMALL_BLOCK, _SMALL_PAGE, _LARGE_PAGE = 1 << 20, 2 << 20, 20 << 20
+_C: Any = torch._C
 
 
 def start(stacks: bool) -> None:
     # The cudaMallocAsync backend and pluggable allocators keep no history.
-    if torch.cuda.get_allocator_backend() == "native" and not torch._C._cuda_isHistoryEnabled():
-        record = torch.cuda.memory._record_memory_history
-        if stacks:
-            record("all", context="alloc", stacks="python", max_entries=RING_ENTRIES_WITH_STACKS)
-        else:
-            record("all", context=None, max_entries=RING_ENTRIES)
+    if torch.cuda.get_allocator_backend() == "native" and not _C._cuda_isHistoryEnabled():
+        _record(stacks)
+
+
+def _record(stacks: bool, entries: int = RING_ENTRIES, **options: bool) -> None:
+    record: Any = torch.cuda.memory._record_memory_history
+    if stacks:
+        entries = RING_ENTRIES_WITH_STACKS
+        record("all", context="alloc", stacks="python", max_entries=entries, **options)
+    else:
+        record("all", context=None, max_entries=entries, **options)
 
 
 def snapshot() -> dict[str, Any] | None:
+    """The allocator's segments and history, or None from one that keeps neither."""
     if torch.cuda.get_allocator_backend() != "native":
         return None
-    return dict(torch.cuda.memory._snapshot())
+    with _without_collector():
+        return dict(torch.cuda.memory._snapshot())
 
 
-class _Segment:
-    def __init__(self, size: int, private: bool = False) -> None:
-        self.size = size
-        self.private = private
-        self.blocks = 0
-
-    @property
-    def held(self) -> int:
-        return self.size if self.private or self.blocks else 0
+def segments() -> dict[str, Any] | None:
+    """A snapshot without the history, from the versions that can leave it out."""
+    with suppress(RuntimeError, TypeError), _without_collector():
+        return dict(_C._cuda_memorySnapshot((0, 0, False)))
+    return None
 
 
-class _Pages:
-    """Expandable segments are unmapped page by page, so a live block holds the pages it touches."""
-
-    def __init__(self, boundaries: list[int]) -> None:
-        self._boundaries = sorted(boundaries)
-        self._shared: Counter[int] = Counter()
-
-    def change(self, address: int, size: int, blocks: int) -> int:
-        """Add or remove a block, and return the change in what is held."""
-        page = _SMALL_PAGE if size <= _SMALL_BLOCK else _LARGE_PAGE
-        position = bisect_right(self._boundaries, address)
-        origin = self._boundaries[position - 1] if position else 0
-        first, last = (end - (end - origin) % page for end in (address, address + size - 1))
-        pages = blocks * max((last - first) // page - 1, 0)
-        for edge in {first, last}:
-            before = self._shared[edge]
-            self._shared[edge] += blocks
-            pages += bool(self._shared[edge]) - bool(before)
-        return pages * page
+@contextmanager
+def _without_collector() -> Iterator[None]:
+    """So many new objects would set off full collections, and move the workload's own."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
-class Heap:
-    """One device's segments, which `rewind` takes back in time."""
+class History:
+    """Shares PyTorch's one ring with a workload that records its own history."""
 
-    def __init__(self, taken: dict[str, Any], device: int, dead_pools: Container[object]) -> None:
-        self._trace = taken["device_traces"][device]
-        segments = [found for found in taken["segments"] if found["device"] == device]
-        mapped = [found["address"] for found in segments if found["is_expandable"]]
-        unmapped = [entry["addr"] for entry in self._trace if entry["action"] == "segment_unmap"]
-        self._pages = _Pages(mapped + unmapped)
-        self._segments: dict[int, _Segment] = {}
-        for found in segments:
-            pool = tuple(found["segment_pool_id"])
-            private = pool != _DEFAULT_POOL and pool not in dead_pools
-            if private or not found["is_expandable"]:
-                self._segments[found["address"]] = _Segment(found["total_size"], private)
-        self._starts = sorted(self._segments)
-        self.held = sum(segment.held for segment in self._segments.values())
-        for found in segments:
-            address = found["address"]
-            for block in found["blocks"]:
-                if block["state"] != "inactive":
-                    self._change(address, block["requested_size"], 1)
-                address += block["size"]
+    def __init__(self, meters: list[Meter], journal: Journal, stacks: bool) -> None:
+        self._meters = meters
+        self._journal = journal
+        self._stacks = stacks
+        self._switching = False
+        #: Each device's position when the ring was last empty.
+        self._origins = [0] * len(meters)
+        self.full = False
+        #: Whether the ring is the probe's, and not one that the workload asked for.
+        self.ours = not _C._cuda_isHistoryEnabled()
+        start(stacks)
 
-    def rewind(self, allocations: int) -> list[int]:
-        """What was held just after each of the last allocations, newest first.
+    def save(self, last: bool = False) -> dict[str, Any] | None:
+        """Write the ring to the journal, and return the snapshot that it came from."""
+        before = self._positions()
+        taken = snapshot()
+        after = self._positions()
+        origins, was_full = self._origins, self.full
+        self.full = any(meter.allocations() > HISTORY_ALLOCATIONS for meter in self._meters)
+        # While another thread allocates, emptying the ring would lose what it added.
+        if self.ours and not self._stacks and (self.full or before == after) and not last:
+            self._restart()
+        if taken and not was_full:
+            for meter, *positions in zip(self._meters, origins, before, after):  # noqa: B905
+                if entries := taken["device_traces"][meter.index]:
+                    self._journal.write(
+                        "history",
+                        gpu=meter.uuid,
+                        settings=taken.get("allocator_settings", {}),
+                        **_encode(entries, *positions),
+                    )
+        return taken
 
-        The list is shorter than asked where the ring has forgotten.
-        """
-        held: list[int] = []
-        for entry in reversed(self._trace):
-            if len(held) >= allocations:
-                break
-            action = entry["action"]
-            if action == "alloc":
-                held.append(self.held)
-                self._change(entry["addr"], entry["size"], -1)
-            elif action == "free_completed":
-                self._change(entry["addr"], entry["size"], 1)
-            elif action == "segment_map" and (pool := self._at(entry["addr"])):
-                pool.size -= entry["size"]
-                self.held -= entry["size"]
-            elif action == "segment_alloc" and entry["addr"] in self._segments:
-                self.held -= self._segments.pop(entry["addr"]).held
-                self._starts.remove(entry["addr"])
-            elif action == "segment_free" and entry["addr"] not in self._segments:
-                self._segments[entry["addr"]] = _Segment(entry["size"])
-                insort(self._starts, entry["addr"])
-        return held
+    def hand_over(self, configure: Callable[[], None]) -> None:
+        """Let the workload start or stop its own history. The probe's goes on if it stops."""
+        if self._switching:
+            configure()
+            return
+        if not self.full:
+            self.save()
+        if self.ours:
+            self._restart()
+        try:
+            configure()
+        finally:
+            self.ours = not _C._cuda_isHistoryEnabled()
+            if self.ours:
+                self._restart()
 
-    def _change(self, address: int, size: int, blocks: int) -> None:
-        if segment := self._at(address):
-            self.held -= segment.held
-            segment.blocks += blocks
-            self.held += segment.held
-        else:
-            self.held += self._pages.change(address, size, blocks)
+    def _restart(self) -> None:
+        """Begin an empty ring, which once the history is full needs to hold nothing."""
+        entries = 1 if self.full else RING_ENTRIES
+        self._switching = True
+        try:
+            _record(self._stacks, entries, clear_history=True)
+        except TypeError:  # Older versions clear it only when it stops.
+            torch.cuda.memory._record_memory_history(None)
+            _record(self._stacks, entries)
+        finally:
+            self._switching = False
+        self._origins = self._positions()
 
-    def _at(self, address: int) -> _Segment | None:
-        if position := bisect_right(self._starts, address):
-            start = self._starts[position - 1]
-            if address < start + self._segments[start].size:
-                return self._segments[start]
-        return None
+    def _positions(self) -> list[int]:
+        return [meter.position() for meter in self._meters]
+
+
+def _encode(entries: list[dict[str, Any]], origin: int, before: int, after: int) -> dict[str, Any]:
+    """Columns of 64-bit numbers. Actions and pools are indexes into a list of their values."""
+    numbers = array("q")
+    values: dict[str, list[Any]] = {}
+    counted = 0
+    for name in HISTORY_COLUMNS:
+        try:
+            column = list(map(itemgetter(name), entries))
+        except KeyError:  # An OOM has no address, and older versions give no pool.
+            column = [entry.get(name, None if name == "pool_id" else 0) for entry in entries]
+        if name == "action":
+            counted = column.count("alloc") + column.count("free_requested")
+        if name in ("action", "pool_id"):
+            values[name] = list(dict.fromkeys(column))
+            column = list(map({v: i for i, v in enumerate(values[name])}.__getitem__, column))
+        numbers.fromlist(column)
+    return {
+        "first": origin if counted >= before - origin else after - counted,
+        "values": values,
+        "columns": base64.b64encode(zlib.compress(numbers.tobytes(), 1)).decode(),
+    }

@@ -16,6 +16,7 @@ from .protocol import NAME_VARIABLE, STACKS_SIGNAL
 class Journal:
     def __init__(self, folder: str) -> None:
         self._name = os.environ.get(NAME_VARIABLE)
+        self._started = time.time()
         self._stem = os.path.join(folder, f"{os.getpid()}-{time.time_ns()}-{self._name}")
         self._file: int | None = None
         self._unwritten: deque[bytes] = deque()
@@ -23,7 +24,10 @@ class Journal:
     def write(self, event: str, **fields: object) -> None:
         if self._file is None:
             self._file = self._open(".jsonl")
-            self.write("process", name=self._name, pid=os.getpid(), python=sys.version.split()[0])
+            python = sys.version.split()[0]
+            self.write(
+                "process", name=self._name, pid=os.getpid(), python=python, started=self._started
+            )
         record = {"event": event, "time": time.time(), **fields}
         line = json.dumps(record, separators=(",", ":"), default=repr, ensure_ascii=False)
         self._unwritten.append(f"{line}\n".encode(errors="replace"))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+from collections import Counter, defaultdict
 from typing import Any
 
 import torch
@@ -12,6 +14,26 @@ _C: Any = torch._C  # Its stubs lack much of what it has.
 # The same counters. CUDA's own call also lists every private pool, which with thousands of them is
 # a hundred times slower, and the public memory_stats() is slower still.
 _counters = getattr(_C, "_accelerator_getDeviceStats", None) or _C._cuda_memoryStats
+
+_NO_CACHING = "PYTORCH_NO_CUDA_MEMORY_CACHING"
+#: A pluggable allocator has no counters, and raises when asked.
+_NO_STATS: dict[str, Any] = defaultdict(lambda: {"all": Counter()}, num_alloc_retries=0)
+
+
+def allocator_kind() -> str:
+    """`native`, `uncached`, `cudaMallocAsync` or `pluggable`."""
+    backend: str = torch.cuda.get_allocator_backend()
+    if backend != "native":
+        return backend
+    enabled = getattr(_C, "_cuda_cudaCachingAllocator_is_enabled", lambda: True)()
+    return backend if enabled and os.environ.get(_NO_CACHING, "0") == "0" else "uncached"
+
+
+def configured_fraction() -> float:
+    """PyTorch's own getter may call CUDA, so read the setting as it does."""
+    settings = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF")
+    found = re.search(r"per_process_memory_fraction\s*:\s*([\d.e-]+)", settings or "")
+    return float(found[1]) if found else 1.0
 
 
 def visible_meters() -> list[Meter]:
@@ -46,14 +68,20 @@ class Meter:
         except nvml.NVMLError_NotFound:
             self.uuid = f"MIG-{properties.uuid}"
             self._handle = nvml.nvmlDeviceGetHandleByUUID(self.uuid)
-        self._free_before_context = self.free()
+        self.free_before_context = self.free()
+        #: The share of the card that PyTorch may reserve.
+        self.fraction = configured_fraction()
+        self._counted = torch.cuda.get_allocator_backend() != "pluggable"
+        #: What the running totals had reached when the workload reset them.
+        self._carried = (0, 0, 0, 0)
 
     def has_context(self) -> bool:
         return bool(_C._cuda_hasPrimaryContext(self.index))
 
     def read(self) -> dict[str, Any]:
-        stats = _counters(self.index)
+        stats = self._stats()
         allocated, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
+        allocations, frees, grown, retries = self._totals(stats)
         free, own = self.free(), self._own()
         reading = {
             "allocated": allocated["current"],
@@ -61,13 +89,41 @@ class Meter:
             "reserved": reserved["current"],
             "peak_reserved": reserved["peak"],
             "split": stats["inactive_split_bytes"]["all"]["current"],
-            "allocations": stats["allocation"]["all"]["allocated"],
+            "allocations": allocations,
+            "frees": frees,
+            "grown": grown,
+            "retries": retries,
             "free": free,
-            "process": own or self._free_before_context - free,
+            "process": own or self.free_before_context - free,
         }
         if not own:
             reading["whole_device"] = True
+        if self.fraction < 1:
+            reading["limit"] = int(self.fraction * self.total)
         return reading
+
+    def allocations(self) -> int:
+        return self._totals(self._stats())[0]
+
+    def position(self) -> int:
+        """Allocations and frees so far, which is a place in the allocator's history."""
+        return sum(self._totals(self._stats())[:2])
+
+    def carry_totals(self) -> None:
+        """To be called just before PyTorch's running totals are reset."""
+        self._carried = self._totals(self._stats())
+
+    def _totals(self, stats: dict[str, Any]) -> tuple[int, int, int, int]:
+        allocations, frees, grown, retries = self._carried
+        return (
+            allocations + stats["allocation"]["all"]["allocated"],
+            frees + stats["allocation"]["all"]["freed"],
+            grown + stats["reserved_bytes"]["all"]["allocated"],
+            retries + stats["num_alloc_retries"],
+        )
+
+    def _stats(self) -> dict[str, Any]:
+        return _counters(self.index) if self._counted else _NO_STATS
 
     def read_if_still(self) -> dict[str, Any] | None:
         """For another thread: a cudaMalloc between the two sources would pass for non-torch."""
@@ -76,7 +132,7 @@ class Meter:
         return reading if self._reserved_counters() == before else None
 
     def _reserved_counters(self) -> object:
-        return _counters(self.index)["reserved_bytes"]["all"]
+        return self._stats()["reserved_bytes"]["all"]
 
     def free(self) -> int:
         return int(nvml.nvmlDeviceGetMemoryInfo(self._handle).free)

@@ -6,13 +6,14 @@ import atexit
 import functools
 import importlib
 import os
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import origins
+from . import driver_calls, kills, origins
 from .graphs import tracker
 from .imports import after_import
 from .recorder import guarded, recorder
@@ -23,6 +24,9 @@ def install() -> None:
     origins.install()
     hooks = {
         "torch": _patch_torch,
+        "torch._inductor.runtime.triton_heuristics": _patch_autotuner,
+        "ctypes": driver_calls.patch_ctypes,
+        **dict.fromkeys(driver_calls.BINDINGS, driver_calls.patch_bindings),
         "multiprocessing.process": _patch_multiprocessing,
         "torch.multiprocessing.spawn": _patch_spawn,
     }
@@ -35,6 +39,21 @@ def install() -> None:
     # Forked children leave through os._exit, which skips atexit.
     before(os, "_exit", lambda *_, **__: recorder.finish())
     before(sys, "excepthook", _uncaught)
+    for name in ("abort", "execv", "execve"):
+        before(os, name, lambda *_, **__: recorder.last_look())
+    before(os, "kill", _warn_of_signal)
+    before(os, "killpg", lambda group, number: _warn_of_signal(-group, number))
+    before(signal, "raise_signal", lambda number: _warn_of_signal(os.getpid(), number))
+
+
+@guarded
+def _warn_of_signal(target: int, number: int) -> None:
+    if number in (signal.SIGTERM, signal.SIGKILL, signal.SIGABRT):
+        for pid in [target] if target > 0 else kills.members(-target or os.getpgrp()):
+            if pid == os.getpid():
+                recorder.last_look()
+            else:
+                kills.warn(pid)
 
 
 def _uncaught(kind: object, error: BaseException, traceback: object) -> None:
@@ -61,6 +80,9 @@ def _patch_torch(torch: ModuleType) -> None:
     around(graph, "instantiate", tracker.instantiate)
     around(graph, "replay", tracker.instantiate)
     around(graph, "reset", tracker.reset)
+    _patch_pools(torch)
+    _patch_allocator(torch)
+    _patch_backward(torch.autograd)
 
     # Engines reset the peaks for their own profiling, so read them first.
     for name in ("_cuda_resetPeakMemoryStats", "_accelerator_resetPeakStats"):
@@ -73,6 +95,65 @@ def _patch_torch(torch: ModuleType) -> None:
     before(torch.distributed, "destroy_process_group", _teardown)
     # Such an allocator may call into Python while it holds the lock that a tick waits for.
     before(torch._C, "_cuda_customAllocator", lambda *_: setattr(recorder, "ticking", False))
+
+
+def _patch_pools(torch: ModuleType) -> None:
+    if pool := getattr(torch.cuda, "MemPool", None):
+        around(pool, "__init__", tracker.make_pool)
+    # torch.cuda.memory has imported these by name.
+    for owner in (torch._C, torch.cuda.memory):
+        for scope in ("", "CurrentThread", "CurrentStream"):
+            before(owner, f"_cuda_beginAllocate{scope}ToPool", tracker.begin_pool)
+        for scope in ("", "CurrentStream"):
+            before(owner, f"_cuda_endAllocate{scope}ToPool", tracker.end_pool)
+        before(owner, "_cuda_releasePool", tracker.release_pool)
+
+
+def _patch_allocator(torch: ModuleType) -> None:
+    for name in ("_cuda_record_memory_history", "_cuda_record_memory_history_legacy"):
+        around(torch._C, name, recorder.configure_history)
+    for name in ("_cuda_resetAccumulatedMemoryStats", "_accelerator_resetAccumulatedStats"):
+        before(torch._C, name, _carry_totals)
+    before(torch._C, "_cuda_setMemoryFraction", _set_fraction)
+    before(torch._C, "_cuda_cudaCachingAllocator_enable", _set_caching)
+
+
+@guarded
+def _carry_totals(device: int) -> None:
+    for meter in recorder.meters[device : device + 1]:
+        meter.carry_totals()
+
+
+@guarded
+def _set_fraction(fraction: float, device: int) -> None:
+    for meter in recorder.meters[device : device + 1]:
+        meter.fraction = fraction
+    recorder.sample("fraction")
+
+
+def _set_caching(enabled: bool) -> None:
+    if not enabled:
+        recorder.note("allocator", kind="uncached")
+
+
+def _patch_backward(autograd: ModuleType) -> None:
+    """The first backward pass loads kernels and a cuBLAS handle, when the cache is fullest."""
+
+    def run_first(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        autograd._engine_run_backward = call  # type: ignore[attr-defined]
+        recorder.sample("backward_begin")
+        try:
+            return call(*args, **kwargs)
+        finally:
+            recorder.sample("backward_end")
+
+    around(autograd, "_engine_run_backward", run_first)
+
+
+@guarded
+def _patch_autotuner(heuristics: ModuleType) -> None:
+    for name in ("autotune_to_one_config", "coordinate_descent_tuning"):
+        around(heuristics.CachingAutotuner, name, tracker.autotune)
 
 
 @guarded

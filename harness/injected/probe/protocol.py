@@ -13,3 +13,6 @@ RELEASE_FILE = "release"
 STACKS_VARIABLE = "VRAM_PROBE_STACKS"
 #: Makes a process write its stacks beside its events. Engines use SIGUSR1 and SIGUSR2 themselves.
 STACKS_SIGNAL = signal.SIGRTMIN + 3
+#: The allocator's history is kept for this many allocations on a GPU, in these columns.
+HISTORY_ALLOCATIONS = 150_000
+HISTORY_COLUMNS = ("action", "addr", "size", "stream", "pool_id", "time_us")

@@ -1,21 +1,25 @@
-"""Decides what to write down, and when. `results/events.py` describes the events."""
+"""Decides what to write down, and when. `measure/events.py` describes the events."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import linecache
 import os
 import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
+from . import kills
 from .journal import Journal
-from .protocol import EVENTS_VARIABLE, STACKS_VARIABLE
+from .protocol import EVENTS_VARIABLE, HISTORY_ALLOCATIONS, STACKS_VARIABLE
 
 if TYPE_CHECKING:
+    from .history import History
     from .meter import Meter
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
@@ -23,6 +27,10 @@ _Function = TypeVar("_Function", bound=Callable[..., None])
 _TICK_SECONDS = 0.1
 _MESSAGE_LIMIT = 4000
 _FRAME_LIMIT = 60
+#: How many calls and returns to watch for the context, which mostly comes within a few dozen.
+_WATCHED_CALLS = 5000
+#: What moves all the time in a busy server, and so is no reason to write a tick.
+_RESTLESS = ("allocations", "frees", "allocated", "split")
 
 
 def guarded(function: _Function) -> _Function:
@@ -45,6 +53,7 @@ class Recorder:
         self.label: tuple[int | None, str | None] = (None, None)
         #: The engine's name and the variables that steer it, once its hooks have seen it.
         self.engine: dict[str, object] | None = None
+        self._listener: kills.Listener | None = None
         self.start_process()
 
     def start_process(self) -> None:
@@ -62,8 +71,12 @@ class Recorder:
         self._named = False
         self._count = 0
         self._allocations: dict[str, int] = {}
-        #: Per device, the number and allocation count of each sample since the last snapshot.
-        self._unexplained: dict[int, list[tuple[int, int]]] = {}
+        #: Per device, how many allocations have been put down to their lines.
+        self._attributed: dict[int, int] = {}
+        self.history: History | None = None
+        if self._listener:
+            self._listener.close()
+            self._listener = None
         self._complaints: set[str] = set()
 
     @guarded
@@ -81,11 +94,39 @@ class Recorder:
             allocator=os.environ.get("PYTORCH_ALLOC_CONF")
             or os.environ.get("PYTORCH_CUDA_ALLOC_CONF"),
             totals={meter.uuid: meter.total for meter in self._meters},
+            free={meter.uuid: meter.free_before_context for meter in self._meters},
             phase=self.phase,
         )
+        if (kind := meter.allocator_kind()) != "native":
+            self.note("allocator", kind=kind)
+        if torch.cuda.get_allocator_backend() == "native" and self.journal:
+            torch._C._cuda_attach_out_of_memory_observer(self._out_of_memory)  # type: ignore[attr-defined]
+            self.history = history.History(self._meters, self.journal, bool(self._stacks_root))
+        self._listener = kills.Listener()
         threading.Thread(target=self._tick, name="vram-probe", daemon=True).start()
-        torch._C._cuda_attach_out_of_memory_observer(self._out_of_memory)  # type: ignore[attr-defined]
-        history.start(stacks=bool(self._stacks_root))
+        self._await_context()
+
+    def _await_context(self) -> None:
+        """Sample as soon as there is a context, to tell its cost from what is loaded later.
+
+        Nothing announces a context, so look after each call that the workload makes.
+        """
+        calls = itertools.count()
+
+        def look(*_: object) -> None:
+            found = any(meter.has_context() for meter in self._meters)
+            if found or next(calls) > _WATCHED_CALLS:
+                sys.setprofile(None)
+            if found:
+                self.sample("context")
+
+        if sys.getprofile() is None:
+            sys.setprofile(look)
+
+    @property
+    def meters(self) -> list[Meter]:
+        """One for each visible GPU, or none before CUDA starts."""
+        return self._meters
 
     @guarded
     def note(self, event: str, **fields: object) -> None:
@@ -100,9 +141,11 @@ class Recorder:
 
     def enter_phase(self, name: str | None) -> None:
         if name != self.phase:
+            # The capture phase's growth is what the graphs cost, releasable cache aside.
+            deep = "capture" in (name, self.phase) or bool(self._stacks_root)
             self.phase = name
             self._name_engine()
-            self.sample("phase", deep=True)
+            self.sample("phase", deep=deep)
 
     @guarded
     def sample(self, why: str, deep: bool = False, **fields: object) -> None:
@@ -118,11 +161,9 @@ class Recorder:
             try:
                 self._count += 1
                 readings = {meter: meter.read() for meter in self._meters if meter.has_context()}
-                for meter, reading in readings.items():
-                    marks = self._unexplained.setdefault(meter.index, [(0, 0)])
-                    marks.append((self._count, reading["allocations"]))
                 if deep and readings:
-                    self._explain(readings, last=why in ("oom", "exit"))
+                    self._explain(readings, why)
+                self._save_history_if_full(readings.values())
                 gpus = {meter.uuid: reading for meter, reading in readings.items()}
                 self._allocations = {uuid: gpu["allocations"] for uuid, gpu in gpus.items()}
                 self.note(
@@ -138,29 +179,39 @@ class Recorder:
                 self._sampling = False
 
     @guarded
-    def _explain(self, readings: dict[Meter, dict[str, Any]], last: bool) -> None:
+    def _explain(self, readings: dict[Meter, dict[str, Any]], why: str) -> None:
         from . import history, stacks
 
-        taken = history.snapshot()
-        if taken and last and self._stacks_root and self.journal:
+        if self.history is None or self.journal is None:
+            return
+        quick = why in ("phase", "oom") and not self._stacks_root
+        taken = (quick and history.segments()) or self.history.save(last=why == "exit")
+        if not taken:
+            return
+        if self._stacks_root and why in ("oom", "exit"):
             self.journal.save_snapshot(taken)
         for meter, reading in readings.items():
-            marks = self._unexplained[meter.index]
-            self._unexplained[meter.index] = marks[-1:]
-            if taken is None:
-                continue
-            heap = history.Heap(taken, meter.index, self.dead_pools)
-            reading["held"] = heap.held
-            now = reading["allocations"]
-            held = heap.rewind(now - marks[0][1])
+            reading["held"] = history.Heap(taken, meter.index, self.dead_pools).held
             if self._stacks_root:
-                rows = stacks.peaks_by_line(taken, meter.index, len(held), self._stacks_root)
+                new = reading["allocations"] - self._attributed.get(meter.index, 0)
+                self._attributed[meter.index] = reading["allocations"]
+                rows = stacks.peaks_by_line(taken, meter.index, new, self._stacks_root)
                 self.note("lines", gpu=meter.uuid, rows=rows)
-            reading["peaks_held"] = {
-                number: max(held[now - end : now - start], default=0)
-                for (_, start), (number, end) in zip(marks, marks[1:])  # noqa: B905, RUF007
-                if 0 <= now - end <= now - start <= len(held)
-            }
+
+    @guarded
+    def _save_history_if_full(self, readings: Iterable[dict[str, Any]]) -> None:
+        over = any(reading["allocations"] > HISTORY_ALLOCATIONS for reading in readings)
+        if over and self.history and not self.history.full:
+            self.history.save()
+
+    def configure_history(self, call: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+        """Stands in for the calls with which a workload starts and stops its own history."""
+        configure = functools.partial(call, *args, **kwargs)
+        with self._lock:
+            if self.history:
+                self.history.hand_over(configure)
+            else:
+                configure()
 
     def _name_engine(self) -> None:
         if self.engine and not self._named:
@@ -179,7 +230,8 @@ class Recorder:
     def _out_of_memory(self, device: int, requested: int, limit: int, free: int) -> None:
         """PyTorch calls this before it raises, also for errors that the workload then catches."""
         gpu = self._meters[device].uuid
-        self.sample("oom", deep=True, gpu=gpu, requested=requested, where=self.whereabouts())
+        deep = bool(self._stacks_root) or self.phase == "capture"
+        self.sample("oom", deep=deep, gpu=gpu, requested=requested, where=self.whereabouts())
 
     @guarded
     def error(self, error: BaseException, fatal: bool) -> None:
@@ -201,7 +253,11 @@ class Recorder:
         self.sample("exit", deep=True)
         if not self._meters and "torch" in sys.modules and self.journal:
             self.note("exit")
-        self._meters = []
+        self._meters, self.history = [], None
+
+    def last_look(self) -> None:
+        """Write down everything, since a signal or an exec may be about to end the process."""
+        self.sample("signal", deep=True)
 
     @guarded
     def _tick(self) -> None:
@@ -210,26 +266,28 @@ class Recorder:
 
         last: object = None
         pause = _TICK_SECONDS
-        while True:
-            time.sleep(pause)
-            with self._lock:
-                if not self.ticking:
-                    return
-                started = time.thread_time()
-                readings = {m.uuid: m.read_if_still() for m in self._meters if m.has_context()}
-                gpus = {uuid: reading for uuid, reading in readings.items() if reading}
-                state = [self._news(uuid, reading) for uuid, reading in gpus.items()]
-                if gpus and (state, pinned := pinned_peak()) != last:
-                    last = (state, pinned)
-                    self.note("tick", gpus=gpus, pinned=pinned)
-                # A real driver can be slow to answer. Stay under 1% of a core.
-                pause = max(_TICK_SECONDS, 100 * (time.thread_time() - started))
+        assert self._listener
+        with closing(self._listener) as listener:
+            while True:
+                with listener.wait(pause) as asked, self._lock:
+                    if not self.ticking:
+                        return
+                    if asked:
+                        self.last_look()
+                    started = time.thread_time()
+                    readings = {m.uuid: m.read_if_still() for m in self._meters if m.has_context()}
+                    gpus = {uuid: reading for uuid, reading in readings.items() if reading}
+                    state = [self._news(uuid, reading) for uuid, reading in gpus.items()]
+                    if gpus and (state, pinned := pinned_peak()) != last:
+                        last = (state, pinned)
+                        self.note("tick", gpus=gpus, pinned=pinned)
+                    # A real driver can be slow to answer. Stay under 1% of a core.
+                    pause = max(_TICK_SECONDS, 100 * (time.thread_time() - started))
+                    self._save_history_if_full(gpus.values())
 
     def _news(self, uuid: str, reading: dict[str, Any]) -> object:
-        """What makes a tick worth a line. A busy server's live bytes change all the time."""
-        steady = {
-            k: v for k, v in reading.items() if k not in ("allocations", "allocated", "split")
-        }
+        """What makes a tick worth a line."""
+        steady = {key: value for key, value in reading.items() if key not in _RESTLESS}
         return steady, self._count, reading["allocations"] == self._allocations.get(uuid)
 
 

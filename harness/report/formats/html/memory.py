@@ -128,7 +128,7 @@ def by_phase(case: CaseResult, base: CaseResult | None) -> Chart | None:
     if failure := case.failure:
         named = [place for place, name in enumerate(names) if name == failure.phase]
         needed = sum(parts(case, rank).values()) if _refused(case) else 0
-        height = scaled(needed, GiB) if needed else _needs(rank)[-1]
+        height = scaled(needed, GiB) if needed else _needs(rank)[-1] or 0
         top = max(top, height)
         mark = {"x": [named[-1] if named else len(rows) - 1], "y": [height], "marker": FAILED}
         name = "OOM" if case.status == "oom" else case.status
@@ -197,8 +197,9 @@ def _gib(sizes: list[int]) -> list[float]:
     return [scaled(size, GiB) for size in sizes]
 
 
-def _needs(rank: RankResult) -> list[float]:
-    return _gib([rank.capacity_bytes - row.min_headroom_bytes for row in rank.phases])
+def _needs(rank: RankResult) -> list[float | None]:
+    headrooms = (row.min_headroom_bytes for row in rank.phases)
+    return [None if h is None else scaled(rank.capacity_bytes - h, GiB) for h in headrooms]
 
 
 def _curves(rank: RankResult, sized: bool) -> dict[str | None, list[tuple[int, int]]]:

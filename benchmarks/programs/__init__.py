@@ -1,0 +1,1 @@
+"""Random allocation programs, which put headroom and the gate to the test."""
