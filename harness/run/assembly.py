@@ -8,7 +8,7 @@ from harness.diagnosis.launch import diagnose, where_it_hung
 from harness.diagnosis.survival import first_fatal_oom
 from harness.matrix import Case
 from harness.measure.events import Trace, read_traces
-from harness.measure.marginal import mark_marginal
+from harness.measure.marginal import mark_headroom, mark_marginal
 from harness.measure.ranks import derive_ranks, result_of
 from harness.metrics import Metrics
 from harness.results.model import CaseResult, Environment, RankResult
@@ -33,7 +33,7 @@ def assemble(
             status, failure = "timeout", where_it_hung(ranks, launch.timeout or 0)
 
     fatal_ooms = {trace: first_fatal_oom(trace, outcome, blame) for trace in traces}
-    results = [result_of(rank, outcome.started, fatal_ooms[rank.trace]) for rank in ranks]
+    results = [result_of(r, outcome.started, fatal_ooms[r.trace], status != "pass") for r in ranks]
     result = CaseResult(
         id=case.id,
         params=case.params,
@@ -49,6 +49,7 @@ def assemble(
         environment=_environment(traces, outcome, commit),
         seconds=round(outcome.ended - outcome.started, 2),
     )
+    mark_headroom(result)
     if outcome.machine.emulated:
         mark_marginal(result, outcome.machine.checked, outcome.machine.error_share)
     return result
