@@ -99,8 +99,10 @@ def metrics() -> Iterator[str]:
             f"`{name}`",
             each.label,
             "Lower" if each.lower_is_worse else "Higher",
-            gated[each.gated],
-            format_size(each.tolerance) + " of KV cache" * (each.unit == "tokens"),
+            gated[each.gated] + "; each phase always" * each.by_phase,
+            "None"
+            if each.unit == "count"
+            else format_size(each.tolerance) + " of KV cache" * (each.unit == "tokens"),
         ]
         for name, each in METRICS.items()
     ]

@@ -44,6 +44,7 @@ class Gate:
     repeat: int = 1
     #: The ids that other shards run. They are not missing from this one.
     elsewhere: frozenset[str] = frozenset()
+    strict: bool = False
 
 
 def run_matrix(
@@ -53,6 +54,7 @@ def run_matrix(
     k: str | None = None,
     baseline: Run | Path | str | None = None,
     force: bool = False,
+    strict: bool = False,
     repeat: int = 1,
     shard: str | None = None,
     gpus: str | None = None,
@@ -69,7 +71,7 @@ def run_matrix(
     ends = [case for question in questions for case in question.ends]
     # With more shards than cases, some have nothing to compare.
     base = _baseline(baseline) if baseline and cases else None
-    gate = Gate(base, force, repeat, frozenset(selected if shard or gpus else ()))
+    gate = Gate(base, force, repeat, frozenset(selected if shard or gpus else ()), strict)
     progress = LiveProgress(console(stderr=True), None if ends else len(cases) * repeat)
     with _runner(matrix, matrix.name, options, cases, ends, progress) as runner:
         if not matrix.overridden:
@@ -81,9 +83,11 @@ def run_matrix(
         return run_cases(runner, cases, progress, gate, questions, on_finish)
 
 
-def compare_runs(base: Run | Path | str, new: Run | Path | str, force: bool = False) -> Comparison:
+def compare_runs(
+    base: Run | Path | str, new: Run | Path | str, force: bool = False, strict: bool = False
+) -> Comparison:
     """Holds a run against an earlier run or a baseline file."""
-    return compare(_baseline(base), new if isinstance(new, Run) else open_run(new), force)
+    return compare(_baseline(base), new if isinstance(new, Run) else open_run(new), force, strict)
 
 
 def find_boundaries(
@@ -224,11 +228,13 @@ def run_cases(
                     runner, declared(cases) if questions is None else questions
                 )
                 if gate.baseline:
-                    comparison = hold_against(gate.baseline, runner, cases, searches, gate.force)
+                    comparison = hold_against(
+                        gate.baseline, runner, cases, searches, gate.force, gate.strict
+                    )
                     missing = comparison.missing_cases
                     comparison.missing_cases = [m for m in missing if m not in gate.elsewhere]
     finally:
-        results = [runner.results.get(c.id) or runner.skipped(c, "Not run.") for c in cases]
+        results = [runner.results.get(c.id) or runner.unfinished(c) for c in cases]
         runner.folder.run.comparison = comparison
         run = runner.folder.finish(results)
         if on_finish:
@@ -278,17 +284,16 @@ def _runner(
     counted: bool = True,
 ) -> Iterator[Runner]:
     """Refuses what cannot start before it makes a folder. `others` need only fit the box."""
-    planner = Planner(Checkout.around(Path.cwd()), options.python, stacks=options.stacks)
     with open_session(options, matrix) as session:
         matrix.check_fits([*cases, *others], session.widest)
         matrix.check_models([*cases, *others])
+        checkout = Checkout.around(Path.cwd())
+        planner = Planner(checkout, options.python, stacks=options.stacks, machine=session.identity)
         session.check_workloads(cases, planner)
-        start = RunFolder.resume if options.resume else RunFolder.create
-        folder = start(
-            Path(options.out) if options.out else None, name, session.box, session.emulated
-        )
-        announce(session, folder, len(cases) if counted else None)
-        yield Runner(session.pool, folder, planner, progress)
+        out = Path(options.out) if options.out else None
+        with RunFolder.held(out, name, session.box, session.emulated, options.resume) as folder:
+            announce(session, folder, len(cases) if counted else None)
+            yield Runner(session.pool, folder, planner, progress)
 
 
 def _baseline(given: Run | Path | str) -> Baseline:

@@ -21,7 +21,7 @@ class Metric:
     column: int | None = None
     #: Its short label in the terminal's tables, or None to leave it out of those.
     heading: str | None = None
-    unit: Literal["bytes", "tokens"] = "bytes"
+    unit: Literal["bytes", "tokens", "count"] = "bytes"
     #: This also decides whether a case shows its lowest rank or its highest.
     lower_is_worse: bool = False
     #: An engine turns what it saves into KV cache, so there its peaks say nothing.
@@ -32,6 +32,8 @@ class Metric:
     reported_in: str | None = None
     #: A rank that passed without this figure had none of it.
     absent_is_zero: bool = False
+    #: Each phase is judged too, so that growth cannot hide under another phase's peak.
+    by_phase: bool = False
 
     @property
     def sign(self) -> int:
@@ -46,7 +48,7 @@ class Metrics(BaseModel):
     """A figure that was not measured is None. Baseline files keep this order, so add at the end."""
 
     peak_allocated_bytes: Annotated[
-        Figure, Metric("Peak allocated", 7, "alloc.", gated="without_kv_cache")
+        Figure, Metric("Peak allocated", 7, "alloc.", gated="without_kv_cache", by_phase=True)
     ] = None
     peak_reserved_bytes: Annotated[
         Figure, Metric("Peak reserved", 8, "reserved", gated="without_kv_cache")
@@ -54,7 +56,7 @@ class Metrics(BaseModel):
     non_torch_bytes: Annotated[Figure, Metric("Non-torch", 6, "non-torch")] = None
     peak_device_bytes: Annotated[Figure, Metric("Peak device", gated="without_kv_cache")] = None
     min_headroom_bytes: Annotated[
-        Figure, Metric("Headroom", 0, "headroom", lower_is_worse=True)
+        Figure, Metric("Headroom", 0, "headroom", lower_is_worse=True, by_phase=True)
     ] = None
     min_free_bytes: Annotated[Figure, Metric("Free", lower_is_worse=True, gated="never")] = None
     graph_bytes: Annotated[Figure, Metric("Graphs", 5, "graphs", absent_is_zero=True)] = None
@@ -69,6 +71,8 @@ class Metrics(BaseModel):
         Figure, Metric("KV tokens", 3, unit="tokens", lower_is_worse=True, reported_in="kv_cache")
     ] = None
     pinned_host_bytes: Annotated[Figure, Metric("Pinned host", 9, absent_is_zero=True)] = None
+    caught_ooms: Annotated[Figure, Metric("Caught OOMs", unit="count", tolerance=0)] = None
+    oom_deaths: Annotated[Figure, Metric("Deaths by OOM", unit="count", tolerance=0)] = None
 
     @classmethod
     def worst(cls, ranks: Sequence["Metrics"]) -> "Metrics":

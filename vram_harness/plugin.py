@@ -10,6 +10,7 @@ import fnmatch
 import os
 import secrets
 import sys
+from collections import Counter
 from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +30,8 @@ MACHINE_FAULT = "vram_machine_fault"
 INTERNAL_ERROR = "vram_internal_error"
 #: Another: the case was held against the baseline. If none was, the exit code is 4.
 COMPARED = "vram_compared"
+#: Another: the baseline lacks the case.
+UNCOMPARED = "vram_uncompared"
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "emulate": {"metavar": "BOX", "help": "emulate GPUs: 4xL4, 2xH100, 4x./profile.yaml"},
@@ -37,6 +40,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "python": {"metavar": "PATH", "help": "the workloads' interpreter"},
     "set": {"action": "append", "metavar": "KEY=VALUE", "help": "override a parameter"},
     "baseline": {"metavar": "RUN", "help": "fail a matrix's cases that regressed against this"},
+    "strict": {"action": "store_true", "help": "exit 4 if the baseline lacks a case"},
     "stacks": {"action": "store_true", "help": "record which Python lines allocate"},
     "ray-address": {"metavar": "ADDRESS", "help": "join this Ray cluster"},
 }
@@ -70,10 +74,11 @@ class _Properties:
     """Reports reach the leading process also from xdist's workers."""
 
     def __init__(self) -> None:
-        self.seen: set[str] = set()
+        self.seen: Counter[str] = Counter()
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self.seen.update(name for name, _ in report.user_properties)
+        if report.when == "teardown":  # Each of a test's reports repeats its properties.
+            self.seen.update({name for name, _ in report.user_properties})
 
 
 _PROPERTIES = pytest.StashKey[_Properties]()
@@ -162,7 +167,11 @@ def pytest_sessionfinish(session: pytest.Session) -> Generator[None]:
     if session.exitstatus == pytest.ExitCode.TESTS_FAILED:
         session.exitstatus = 5 if INTERNAL_ERROR in seen else 3 if MACHINE_FAULT in seen else 1
     gating = option.vram_baseline and owner == os.getpid() and not option.collectonly
-    if gating and session.exitstatus == pytest.ExitCode.OK and COMPARED not in seen:
-        print("\nNo case is in the baseline, so nothing was compared.")
-        session.exitstatus = 4
+    if gating:
+        total = seen[COMPARED] + seen[UNCOMPARED]
+        print(f"\nCompared {seen[COMPARED]} of {total} cases with the baseline.")
+        if not seen[COMPARED]:
+            print("No case is in the baseline, so nothing was compared.")
+        if not seen[COMPARED] or (option.vram_strict and seen[UNCOMPARED]):
+            session.exitstatus = session.exitstatus or 4
     yield

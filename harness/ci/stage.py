@@ -64,6 +64,7 @@ class Stage:
     build: str | None = None
     keyword: str | None = None
     settings: Sequence[str] = ()
+    strict: bool = False
 
     def __post_init__(self) -> None:
         if self.on not in ("emulated", "real", "both"):
@@ -107,7 +108,7 @@ class Stage:
                 if field.name in ("baselines", "step_template"):
                     value = self.in_checkout(value)
                 for each in value if isinstance(value, list | tuple) else [value]:
-                    words += [flag, str(each)]
+                    words += [flag] if each is True else [flag, str(each)]
         return words
 
     def in_checkout(self, path: Path) -> str:

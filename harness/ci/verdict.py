@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from harness.errors import ExitCode
-from harness.metrics import LOWER_IS_WORSE
+from harness.metrics import LOWER_IS_WORSE, METRICS
+from harness.report.comparison import coverage
 from harness.report.wording import plural
 from harness.results.changes import Change
 from harness.results.model import CaseResult, Finding, Run
@@ -46,7 +47,7 @@ def decide(run: Run) -> BuildVerdict:
         return BuildVerdict(
             ExitCode.INCONCLUSIVE, f"not compared. {' '.join(comparison.reasons[:3])}"
         )
-    return BuildVerdict(ExitCode.OK, "passed.")
+    return BuildVerdict(ExitCode.OK, f"passed. {coverage(comparison)}")
 
 
 def suspect(run: Run) -> Suspect | None:
@@ -56,7 +57,7 @@ def suspect(run: Run) -> Suspect | None:
     for part in run.comparison.cases if run.comparison else ():
         result, worse = results[part.id], [change for change in part.changes if change.worse]
         # An engine's parts come first, then peaks. Headroom and KV tokens only follow from them.
-        grown = [change for change in worse if change.what != "status"]
+        grown = [change for change in worse if change.what in METRICS]
         grown.sort(key=lambda change: change.what in LOWER_IS_WORSE)
         if result.status == "oom" and any(change.base == "pass" for change in worse):
             if grown or not result.marginal:

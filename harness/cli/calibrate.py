@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,12 +42,17 @@ def command(
         raise BadInput(f"--out is the run folder. To name the profile, pass --output {out}")
     errors = console(stderr=True)
     planner = Planner(Checkout.around(Path.cwd()), python)
-    with open_session(Options(emulate, real, dirty_wait=dirty_wait)) as session:
+    with (
+        open_session(Options(emulate, real, dirty_wait=dirty_wait)) as session,
+        ExitStack() as stack,
+    ):
         if output:
             _check_target(output, force)
         elif len(names := {gpu.name for gpu in session.machines[0].gpus}) == 1:
             _check_target(Path(f"{profile_name(names.pop(), session.emulated)}.yaml"), force)
-        folder = RunFolder.create(out, "calibrate", session.box, session.emulated)
+        folder = stack.enter_context(
+            RunFolder.held(out, "calibrate", session.box, session.emulated)
+        )
         if session.notice:
             errors.print(text(session.notice, "yellow"))
         errors.print(text(f"Calibrating on {wording.hardware(folder.run)}"))

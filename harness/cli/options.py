@@ -43,6 +43,7 @@ Jobs = Annotated[
 ]
 Stacks = Annotated[bool, Option("--stacks", help="Record which Python lines allocate.")]
 Force = Annotated[bool, Option("--force", help="Compare even across GPUs, drivers or emulation.")]
+Strict = Annotated[bool, Option("--strict", help="Exit 4 if the baseline lacks a case.")]
 AsJson = Annotated[bool, Option("--json", help="One JSON document on stdout; the rest on stderr.")]
 MetricName = Annotated[
     str | None, Option("--metric", metavar="NAME", help="Follow a metric instead of an OOM.")

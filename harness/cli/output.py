@@ -8,7 +8,7 @@ from harness.compare.expectations import exit_code_of
 from harness.errors import ExitCode
 from harness.matrix import Case
 from harness.matrix.questions import Question
-from harness.report.comparison import print_comparison
+from harness.report.comparison import coverage, print_comparison
 from harness.report.searches import print_search
 from harness.report.terminal import console, print_run
 from harness.results.model import Run
@@ -36,6 +36,8 @@ def run_and_show(
 
 def show_run(run: Run, as_json: bool, detail: bool) -> None:
     console(stderr=True).print()
+    if run.comparison:
+        console(stderr=as_json).print(coverage(run.comparison), style="bold")
     for search in run.searches:
         print_search(console(stderr=as_json), search, detail)
     if run.cases:
@@ -44,6 +46,6 @@ def show_run(run: Run, as_json: bool, detail: bool) -> None:
         console(stderr=as_json).print("This shard has no cases.")
     if run.comparison:
         console(stderr=as_json).print()
-        print_comparison(console(stderr=as_json), run.comparison)
+        print_comparison(console(stderr=as_json), run.comparison, introduced=True)
     if as_json:
         print(run.to_json())

@@ -63,6 +63,7 @@ def _taking_stage(action: Callable[["Stage", bool], int]) -> Callable[..., None]
         emulate: o.Emulate = None,
         keyword: o.Keyword = None,
         settings: o.SetOptions = None,
+        strict: o.Strict = False,
         as_json: o.AsJson = False,
     ) -> None:
         given = locals() | {"queues": tuple(queues or ()), "settings": tuple(settings or ())}

@@ -20,7 +20,7 @@ def command(
     as_json: o.AsJson = False,
 ) -> None:
     """Run any command once, unchanged, and show where its GPU memory went."""
-    from contextlib import nullcontext
+    from contextlib import ExitStack, nullcontext
     from pathlib import Path
 
     from harness.api import announce
@@ -38,13 +38,13 @@ def command(
         Checkout.around(Path.cwd()), python, echo=(2 if as_json else 1, 2), stacks=stacks
     )
     # Someone who records a script on a busy GPU means to; the neighbour is in the result.
-    with open_session(Options(emulate, real, dirty_wait=None)) as session:
+    with open_session(Options(emulate, real, dirty_wait=None)) as session, ExitStack() as stack:
         if gpus and gpus > session.widest:
             raise BadInput(f"--gpus is {gpus}, but {session.box} has {session.widest}; lower it")
         every = 1 if session.machines[0].has_mig else session.widest
         case = Case.for_command(argv, gpus or every, Path.cwd())
         session.check_workloads([case], planner)
-        folder = RunFolder.create(out, "record", session.box, session.emulated)
+        folder = stack.enter_context(RunFolder.held(out, "record", session.box, session.emulated))
         announce(session, folder, 1)
         assert session.local
         runner = Runner(session.local, folder, planner)

@@ -34,6 +34,7 @@ def command(
         typer.Option("--baseline", metavar="RUN", help="Compare with this run or baseline file."),
     ] = None,
     force: o.Force = False,
+    strict: o.Strict = False,
     limit: Annotated[
         int, typer.Option("--limit", metavar="BYTES", min=1, help="Cut Markdown to this size.")
     ] = 1 << 20,
@@ -46,7 +47,7 @@ def command(
 
     run, baseline = open_run(path), Baseline.load(against) if against else None
     if baseline:
-        run.comparison = compare(baseline, run, force)
+        run.comparison = compare(baseline, run, force, strict)
         for case in run.cases:
             case.findings = [finding for finding in case.findings if finding.kind != "regression"]
     writers = {name: importlib.import_module(f"{formats.__name__}.{name}") for name in _NAMES}

@@ -7,6 +7,7 @@ import typer
 
 import harness
 from harness.cli import options as o
+from harness.errors import ExitCode
 
 
 @o.launching("jobs")
@@ -27,6 +28,7 @@ def command(
         typer.Option(metavar="RUN", help="Fail on regressions against this run or baseline file."),
     ] = None,
     force: o.Force = False,
+    strict: o.Strict = False,
     repeat: Annotated[
         int, typer.Option(min=1, metavar="N", help="Run each case N times, to learn the noise.")
     ] = 1,
@@ -47,6 +49,8 @@ def command(
     with exit_codes_for_git(git_bisect):
         loaded = harness.load_matrix(matrix, settings or ())
         detail = detail or len(loaded.select(keyword)) == 1
+        if strict and not baseline:
+            typer.secho("There is no --baseline, so --strict cannot pass.", fg="yellow", err=True)
         if shard is None and (notice := unsharded_notice()):
             typer.secho(notice, fg="yellow", err=True)
         run = harness.run_matrix(
@@ -55,10 +59,12 @@ def command(
             k=keyword,
             baseline=baseline,
             force=force,
+            strict=strict,
             repeat=repeat,
             shard=shard,
             gpus=gpus,
             on_finish=lambda run: show_run(run, as_json, detail),
         )
-    code = exit_code_of(run)
+    # With no baseline at all, no case was compared.
+    code = exit_code_of(run) or (ExitCode.INCONCLUSIVE if strict and not baseline else ExitCode.OK)
     raise typer.Exit(git_code(code, run.cases) if git_bisect else code)

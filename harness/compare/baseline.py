@@ -42,6 +42,9 @@ class RankFigures(BaseModel):
     metrics: Metrics
     #: By mode, then size. Those that cost nothing are left out.
     graphs_mib: dict[str, dict[int | str, int]] = {}
+    #: The figures of each phase that are judged, with the KV cache taken out of the peaks.
+    phases: dict[str, Metrics] = {}
+    headroom_bound: bool = False
 
     @classmethod
     def of(cls, rank: RankResult) -> "RankFigures":
@@ -52,7 +55,14 @@ class RankFigures(BaseModel):
         for (mode, size), cost in graph_costs(rank).items():
             if cost // MiB:
                 graphs.setdefault(mode or _UNKNOWN, {})[size or _UNKNOWN] = cost // MiB
-        return cls(rank=rank.rank, engine=rank.engine, metrics=metrics, graphs_mib=graphs)
+        return cls(
+            rank=rank.rank,
+            engine=rank.engine,
+            metrics=metrics,
+            graphs_mib=graphs,
+            phases=_phase_figures(rank),
+            headroom_bound=rank.headroom_bound,
+        )
 
     @property
     def graph_costs(self) -> dict[tuple[str | None, int | None], int]:
@@ -61,6 +71,30 @@ class RankFigures(BaseModel):
             for mode, sizes in self.graphs_mib.items()
             for size, mib in sizes.items()
         }
+
+
+def _phase_figures(rank: RankResult) -> dict[str, Metrics]:
+    """A phase that comes several times counts at its worst."""
+    rows: dict[str, list[Metrics]] = {}
+    size, marked = rank.metrics.kv_cache_bytes or 0, any(r.phase == "kv_cache" for r in rank.phases)
+    cache = found = 0
+    for row in rank.phases:
+        name, peak = row.phase, row.peak_allocated_bytes
+        if name == "kv_cache":
+            cache += row.allocated_bytes - found
+        elif not marked and (peak or 0) >= size:
+            cache = size
+        found = row.allocated_bytes
+        # How requests fall into steps depends on timing, so only equal steps can be compared.
+        if name == "serve" and (tokens := rank.engine_figures.get("largest_step_tokens")):
+            name = f"serve, {tokens} tokens a step"
+        # Without the allocator's history, a phase's figures are only estimates.
+        if name != _UNKNOWN and peak is not None and row.fragmentation_bytes is not None:
+            figures = Metrics(
+                peak_allocated_bytes=peak - cache, min_headroom_bytes=row.min_headroom_bytes
+            )
+            rows.setdefault(name, []).append(figures)
+    return {name: Metrics.worst(each) for name, each in rows.items()}
 
 
 class CaseFigures(BaseModel):
@@ -151,8 +185,8 @@ class Baseline(BaseModel):
         body = self.model_dump(exclude_defaults=True)
         body["cases"].sort(key=lambda case: (case["group"], case["id"]))
         for rank in (rank for case in body["cases"] for rank in case.get("ranks", ())):
-            for mode, sizes in rank.get("graphs_mib", {}).items():
-                rank["graphs_mib"][mode] = _Inline(sizes)
+            for table in (rank.get("graphs_mib", {}), rank.get("phases", {})):
+                table.update({name: _Inline(row) for name, row in table.items()})
         document = {"baseline": FORMAT, **body}
         return _HEADER + yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from harness.compare.baseline import Baseline, BoundaryFigures, CaseFigures, RankFigures
 from harness.compare.growth import grown_graphs, growth
-from harness.compare.rule import moves
+from harness.compare.rule import Move, align, moves
 from harness.metrics import METRICS, format_metric
 from harness.results.changes import CaseComparison, Change, Comparison, Growth, Verdict
 from harness.results.model import CaseResult, Run
@@ -20,8 +20,8 @@ _NOTED = ("torch", "engine", "allocator")
 _Entry = TypeVar("_Entry", CaseFigures, BoundaryFigures)
 
 
-def compare(base: Baseline, new: Run, force: bool = False) -> Comparison:
-    """`force` compares runs from different GPUs or drivers all the same."""
+def compare(base: Baseline, new: Run, force: bool = False, strict: bool = False) -> Comparison:
+    """`force` compares across GPUs or drivers. With `strict`, a new case is inconclusive."""
     figures = Baseline.of(new)
     ran = [case for case in new.cases if case.environment]
     pairs = _pair(base.cases, figures.cases, lambda case: case.id)
@@ -38,6 +38,7 @@ def compare(base: Baseline, new: Run, force: bool = False) -> Comparison:
     return summarise(
         Comparison(
             verdict="same",
+            strict=strict,
             cases=cases,
             boundaries=boundaries,
             new_cases=[now.id for old, now in pairs if old is None],
@@ -49,11 +50,14 @@ def compare(base: Baseline, new: Run, force: bool = False) -> Comparison:
 def summarise(comparison: Comparison) -> Comparison:
     """Sets the whole comparison's verdict and reasons from those of its parts."""
     parts = comparison.cases + comparison.boundaries
-    verdicts = {part.verdict for part in parts} or {"unknown"}
+    lacking = comparison.strict and comparison.new_cases
+    verdicts = {part.verdict for part in parts} | ({"unknown"} if lacking or not parts else set())
     order: Sequence[Verdict] = ("regressed", "unknown", "improved", "same")
     comparison.verdict = next(verdict for verdict in order if verdict in verdicts)
     reasons = (part.notes[0] for part in parts if part.verdict == "unknown")
     comparison.reasons = list(dict.fromkeys(reasons)) if parts else ["No case is in both runs."]
+    if lacking and parts:
+        comparison.reasons.append("The baseline lacks some cases, and --strict allows none.")
     return comparison
 
 
@@ -98,12 +102,17 @@ def _compare_case(
         found.changes.append(
             Change(what="status", base=old.status, new=new.status, worse=worse, message=message)
         )
+    new = new.model_copy(update={"ranks": align(old.ranks, new.ranks)})
     earlier = {(rank.engine, rank.rank): rank for rank in old.ranks}
     ranks = [(earlier[r.engine, r.rank], r) for r in new.ranks if (r.engine, r.rank) in earlier]
+    if old.status == new.status != "pass":
+        found.status_only = True
+    elif old.status == new.status and new.ranks and len(old.ranks) != len(new.ranks):
+        found.changes.append(_rank_change(old, new))
     # Figures that were cut short are lower bounds, and nothing can be held against those.
     if old.status == "pass":
         found.changes += _metric_changes(old, new, result)
-    gap = _gap(old, new, ranks) if old.status == new.status == "pass" else None
+    gap = _gap(ranks) if old.status == new.status == "pass" else None
 
     if any(change.worse for change in found.changes):
         found.verdict = "regressed"
@@ -123,45 +132,70 @@ def _is_gated(metric: str, rank: RankFigures) -> bool:
     return METRICS[metric].gated in (("always",) if cached else ("always", "without_kv_cache"))
 
 
+def _rank_change(old: CaseFigures, new: CaseFigures) -> Change:
+    """One that is gone is no saving: its work was not done, or was not measured."""
+    fewer, more = sorted((old.ranks, new.ranks), key=len)
+    known = {(rank.engine, rank.rank) for rank in fewer}
+    odd = [rank for rank in more if (rank.engine, rank.rank) not in known]
+    names = ", ".join(_where(rank.engine, rank.rank) for rank in odd)
+    fate = f"{'is' if len(odd) == 1 else 'are'} {'new' if more is new.ranks else 'gone'}"
+    message = f"{names} {fate}: the baseline has {len(old.ranks)}, and this run {len(new.ranks)}"
+    was, now = len(old.ranks), len(new.ranks)
+    return Change(what="ranks", rank=odd[0].rank, base=was, new=now, worse=True, message=message)
+
+
+def _where(engine: int, rank: int) -> str:
+    return f"rank {rank}" + f" of engine {engine + 1}" * bool(engine)
+
+
 def _metric_changes(old: CaseFigures, new: CaseFigures, result: CaseResult) -> Iterator[Change]:
     # The same card differs by about 0.1 GiB between hosts.
     card = abs(old.setting.gpu_bytes - new.setting.gpu_bytes)
+    ranks = {(rank.engine, rank.rank): rank for rank in (*new.ranks, *old.ranks)}
+    # What was cut short, or is gone, is never an improvement.
+    whole = new.status == "pass" and len(new.ranks) >= len(old.ranks)
     for metric in _ORDER:
-        gated = [rank for rank in old.ranks if _is_gated(metric, rank)]
         noise = max(old.noise.get(metric, 0), new.noise.get(metric, 0))
         slack = card * METRICS[metric].lower_is_worse
-        for move in moves(metric, gated, new.ranks, result.tolerances, noise, slack)[:1]:
-            if move.harm < 0 and new.status != "pass":
-                continue  # What was cut short is never an improvement.
-            size, was, now = (
-                format_metric(metric, n) for n in (abs(move.harm), move.before, move.after)
-            )
-            verb = "rose" if move.after > move.before else "fell"
-            where = f", on rank {move.place.rank}" if len(new.ranks) > 1 else ""
-            yield Change(
-                what=metric,
-                rank=move.place.rank,
-                base=move.before,
-                new=move.after,
-                tolerance=move.tolerance,
-                worse=move.harm > 0,
-                message=f"{metric} {verb} by {size}, from {was} to {now}{where}",
-            )
+        for move in moves(metric, old.ranks, new.ranks, result.tolerances, noise, slack):
+            gated = move.place.phase or _is_gated(metric, ranks[move.place[:2]])
+            if gated and (whole or move.harm > 0):
+                yield _change(metric, move, several=len(ranks) > 1)
+                break
 
 
-def _gap(
-    old: CaseFigures, new: CaseFigures, ranks: list[tuple[RankFigures, RankFigures]]
-) -> str | None:
+def _change(metric: str, move: Move, several: bool) -> Change:
+    size, was, now = (format_metric(metric, n) for n in (abs(move.harm), move.before, move.after))
+    message = (
+        f"{metric} {'rose' if move.after > move.before else 'fell'} by {size}, from {was} to {now}"
+    )
+    engine, rank, phase = move.place
+    return Change(
+        what=metric,
+        rank=rank,
+        phase=phase,
+        base=move.before,
+        new=move.after,
+        tolerance=move.tolerance,
+        worse=move.harm > 0,
+        message=message
+        + f", on {_where(engine, rank)}" * several
+        + f", during {phase}" * bool(phase),
+    )
+
+
+def _gap(ranks: list[tuple[RankFigures, RankFigures]]) -> str | None:
     """A gate that could not look does not pass."""
     if not ranks:
         return "No rank was measured in both runs."
-    if len(ranks) < len(old.ranks):
-        return f"The baseline has {len(old.ranks)} ranks, and only {len(ranks)} were measured now."
     lost = {
         metric
         for was, now in ranks
         for metric, value in was.metrics
-        if _is_gated(metric, was) and value is not None and getattr(now.metrics, metric) is None
+        if METRICS[metric].unit != "count"
+        and _is_gated(metric, was)
+        and value is not None
+        and getattr(now.metrics, metric) is None
     }
     return f"No longer measured: {', '.join(sorted(lost))}." if lost else None
 

@@ -199,7 +199,7 @@ class Budget(Section):
 
 
 class TokenBudget(Budget):
-    """Inclusive limits on a number of tokens."""
+    """Inclusive limits on a count, such as of tokens."""
 
     min: _Count | None = None
     max: _Count | None = None
@@ -213,7 +213,7 @@ class _Limits(Section):
         return super()._hint(key)
 
 
-_BUDGETS = {"bytes": Budget | None, "tokens": TokenBudget | None}
+_BUDGETS = {"bytes": Budget | None, "tokens": TokenBudget | None, "count": TokenBudget | None}
 Budgets: Any = create_model(
     "Budgets",
     __base__=_Limits,

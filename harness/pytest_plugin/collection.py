@@ -9,7 +9,7 @@ import pytest
 
 from harness.errors import BadInput, HarnessError
 from harness.matrix import Case, Matrix, load_matrix
-from harness.pytest_plugin import COMPARED
+from harness.pytest_plugin import COMPARED, UNCOMPARED
 from harness.text import read_text
 
 _WORKLOAD = re.compile(r"""(^|[{,]\s*)["']?workload["']?\s*:""", re.MULTILINE)
@@ -51,6 +51,7 @@ class CaseItem(pytest.Item):
         problems = [finding.message for finding in result.findings]
         if comparison and comparison.new_cases:
             self.warn(pytest.PytestWarning("this case is not in the baseline"))
+            self.user_properties.append((UNCOMPARED, True))
         elif comparison:
             moved = [change for part in comparison.boundaries for change in part.changes]
             problems += [change.message for change in moved if change.worse] + comparison.reasons

@@ -137,7 +137,8 @@ class Host:
     def _run_folder(self, session: Session) -> RunFolder:
         if self._folder is None:
             out = self._settings.out
-            self._folder = RunFolder.create(out, "pytest", session.box, session.emulated)
+            held = RunFolder.held(out, "pytest", session.box, session.emulated)
+            self._folder = self._stack.enter_context(held)
         if session.box not in self._folder.run.box.split(" and "):
             self._folder.run.box += f" and {session.box}"
         return self._folder

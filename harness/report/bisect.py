@@ -119,7 +119,8 @@ def _shift(search: RevisionBisect, shift: Shift) -> str:
     settings = "".join(f" with {wording.setting(*pair)}" for pair in shift.setting.items())
     delta = "+" * (shift.delta > 0) + _figure(search, shift.delta)
     rank = "" if shift.rank is None else f" on rank {shift.rank}"
-    return f"{search.metric} {sides} ({delta}){rank}{settings}"
+    phase = f" during {shift.phase}" if shift.phase else ""
+    return f"{search.metric} {sides} ({delta}){rank}{phase}{settings}"
 
 
 def _figure(search: RevisionBisect, value: int) -> str:

@@ -12,7 +12,10 @@ _STYLES = {"regressed": "bold red", "unknown": "bold yellow", "improved": "bold 
 _LISTED = 20
 
 
-def print_comparison(out: Console, comparison: Comparison) -> None:
+def print_comparison(out: Console, comparison: Comparison, introduced: bool = False) -> None:
+    """`introduced` says that its `coverage` has been printed."""
+    if not introduced:
+        out.print(coverage(comparison), style="bold")
     parts = comparison.cases + comparison.boundaries
     for part in sorted(parts, key=lambda part: part.verdict != "regressed"):
         if part.changes or set(part.notes) - set(comparison.reasons):
@@ -34,6 +37,15 @@ def comparison_block(part: CaseComparison) -> RenderableType:
     ]
     lines += [growth_block(part.growth)] if part.growth else []
     return Group(*lines, *(text(note, "yellow") for note in part.notes))
+
+
+def coverage(comparison: Comparison) -> str:
+    """How many cases were really compared. A gate says this first."""
+    compared = [part for part in comparison.cases if part.verdict != "unknown"]
+    total = wording.plural(len(comparison.cases) + len(comparison.new_cases), "case")
+    failed = sum(part.status_only for part in compared)
+    partly = f", {failed} by status alone" if failed else ""
+    return f"Compared {len(compared)} of {total} with the baseline{partly}."
 
 
 def headline(comparison: Comparison) -> str:

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from harness.metrics import METRICS, Metrics, format_metric
 from harness.report import bisect, wording
-from harness.report.comparison import headline
+from harness.report.comparison import coverage, headline
 from harness.report.growth import graph_words
 from harness.report.searches import print_search
 from harness.report.terminal import WIDTH
@@ -142,7 +142,7 @@ class Summary:
         if self.run.searches:
             sentences.append(f"{wording.launches(sum(s.launches for s in self.run.searches))}.")
         if comparison := self.run.comparison:
-            sentences.append(headline(comparison))
+            sentences = [coverage(comparison), *sentences, headline(comparison)]
         return " ".join(sentences)
 
     def cautions(self) -> list[str]:

@@ -45,9 +45,11 @@ class Growth(BaseModel):
 
 
 class Change(BaseModel):
-    #: `status`, a metric, or a boundary's parameter.
+    #: `status`, `ranks`, a metric, or a boundary's parameter.
     what: str
     rank: int | None = None
+    #: Set where only a phase changed. Its peak is then given without the KV cache.
+    phase: str | None = None
     base: Any
     new: Any
     #: The largest change that would not have counted.
@@ -60,6 +62,8 @@ class CaseComparison(BaseModel):
     id: str
     group: str | None = None
     verdict: Verdict
+    #: It failed in both runs, so its figures say nothing.
+    status_only: bool = False
     #: For each metric, the rank on which it changed most.
     changes: list[Change] = []
     growth: Growth | None = None
@@ -75,6 +79,8 @@ class Comparison(BaseModel):
     boundaries: list[CaseComparison] = []
     new_cases: list[str] = []
     missing_cases: list[str] = []
+    #: A new case makes the verdict unknown.
+    strict: bool = False
 
     @property
     def exit_code(self) -> ExitCode:

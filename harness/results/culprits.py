@@ -29,6 +29,8 @@ class Shift(BaseModel):
     worse: bool
     #: The rank whose figures these are. None is the worst rank.
     rank: int | None = None
+    #: Set where the figures are one phase's.
+    phase: str | None = None
     #: What was changed in the case, so that both sides would fit.
     setting: dict[str, Any] = {}
 

@@ -4,11 +4,13 @@ run.json                     the run and its cases, as `--json` prints them
 cases/NAME/result.json       written as each case ends, so that a killed run loses none
 cases/NAME/logs/*.log        each launched process's output
 cases/NAME/events/*.jsonl    the probe's record
+cases/NAME/inputs.json       the files that the launch ran, so that `--resume` notices an edit
 probes/NAME/                 the same for each launch of a search
 searches/NAME.json           written as each search ends, and gathered into run.json
 shard.json                   in a shard: the cases of all the shards, so that a lost one shows
 """
 
+import fcntl
 import hashlib
 import json
 import os
@@ -17,7 +19,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -32,6 +34,7 @@ from harness.results.redaction import Secrets
 from harness.text import decode
 
 DEFAULT_PARENT = Path("vram-runs")
+INPUTS = "inputs.json"
 _OPEN: dict[str, Any] = {"cases": [], "comparison": None}
 _STAMP = "[0-9]" * 8 + "-" + "[0-9]" * 6
 _ROSTER = TypeAdapter(list[dict[str, Any]])
@@ -90,6 +93,20 @@ class RunFolder:
             )
         return folder
 
+    @classmethod
+    @contextmanager
+    def held(
+        cls, path: Path | None, name: str, box: str, emulated: bool, resume: bool = False
+    ) -> Iterator["RunFolder"]:
+        """A new or resumed run, which no other invocation can write to meanwhile."""
+        with ExitStack() as stack:
+            if path:  # First, since starting a run moves what the folder holds.
+                stack.enter_context(_locked(path))
+            folder = (cls.resume if resume else cls.create)(path, name, box, emulated)
+            if not path:
+                stack.enter_context(_locked(folder.path))
+            yield folder
+
     def finished(self) -> dict[str, CaseResult]:
         """By `CaseResult.fingerprint`."""
         with validating(self.path):
@@ -131,6 +148,9 @@ class RunFolder:
     def save_case(self, folder: Path, result: CaseResult) -> None:
         result.folder = str(folder.relative_to(self.path))
         self._save(folder / "result.json", result.model_dump_json(indent=1))
+
+    def save_inputs(self, folder: Path, signatures: Mapping[str, str]) -> None:
+        self._save(folder / INPUTS, json.dumps(signatures, indent=1))
 
     def save_search(self, name: str, search: AnySearch) -> None:
         """A file of its own, so that searches in other threads and processes do not collide."""
@@ -229,6 +249,28 @@ def validating(path: Path) -> Iterator[None]:
         raise BadInput(f"{path} is damaged: {place}: {problem}. Run it again.") from error
 
 
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDONLY)
+    except OSError as error:
+        raise cannot_write(f"the run folder {path}", error) from error
+    try:
+        # Some network file systems cannot lock a folder at all.
+        with suppress(OSError):
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise BadInput(
+                    f"another run is writing to {path}. Wait for it, or give each run its own "
+                    "--out; `vram-harness merge` joins shards."
+                ) from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
 def _safe(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.=,+-]+", "_", name).strip("._")[:80] or "case"
 
@@ -243,7 +285,7 @@ def _fresh(parent: Path, name: str) -> Path:
 
 def _set_aside_earlier_run(path: Path, stamp: str) -> None:
     if (path / "run.json").exists():
-        names = ("cases", "probes", "searches", "shard.json", "run.json")
+        names = ("cases", "probes", "searches", "confirmation", "repeats", "shard.json", "run.json")
         _set_aside(path, stamp, [path / name for name in names if (path / name).exists()])
 
 

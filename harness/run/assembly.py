@@ -1,9 +1,11 @@
 """Turns what a launch left in its folder into a case's result."""
 
+import textwrap
 from pathlib import Path
 
 from harness.cluster.outcome import Outcome
 from harness.compare.expectations import tolerances_of
+from harness.diagnosis.blame import Blame, last_words
 from harness.diagnosis.launch import diagnose, where_it_hung
 from harness.diagnosis.survival import first_fatal_oom
 from harness.matrix import Case
@@ -34,6 +36,11 @@ def assemble(
 
     fatal_ooms = {trace: first_fatal_oom(trace, outcome, blame) for trace in traces}
     results = [result_of(r, outcome.started, fatal_ooms[r.trace], status != "pass") for r in ranks]
+    deaths = [b for t in traces if (b := last_words(t)) and b.is_memory and not b.inferred]
+    if status == "pass":
+        for rank, measured in zip(ranks, results, strict=True):
+            measured.metrics.caught_ooms = measured.caught_ooms
+            measured.metrics.oom_deaths = sum(death.trace is rank.trace for death in deaths)
     result = CaseResult(
         id=case.id,
         params=case.params,
@@ -49,6 +56,8 @@ def assemble(
         environment=_environment(traces, outcome, commit),
         seconds=round(outcome.ended - outcome.started, 2),
     )
+    if status == "pass":
+        result.notes += map(_unnoticed, deaths)
     mark_headroom(result)
     if outcome.machine.emulated:
         mark_marginal(result, outcome.machine.checked, outcome.machine.error_share)
@@ -76,6 +85,12 @@ def _notes(
     if outcome.unknown_calls:
         notes.append(f"The emulator does not model {', '.join(outcome.unknown_calls)}.")
     return notes
+
+
+def _unnoticed(death: Blame) -> str:
+    assert death.trace
+    cause = textwrap.shorten(death.failure.message, 100, placeholder=" ...")
+    return f"Process {death.trace.pid} died, though {death.name} exited with 0: {cause}"
 
 
 def _environment(traces: list[Trace], outcome: Outcome, commit: str | None) -> Environment:

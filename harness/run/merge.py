@@ -33,13 +33,13 @@ def merge(paths: Sequence[Path], out: Path | None) -> RunFolder:
                 )
 
     boxes = " + ".join(dict.fromkeys(shard.run.box for shard in shards))
-    merged = RunFolder.create(out, first.name, boxes, first.emulated)
-    for shard in shards:
-        _copy_launches(shard.path, merged.path)
-    merged.run.started = min(shard.run.started for shard in shards)
-    merged.run.searches = [search for shard in shards for search in shard.run.searches]
-    merged.run.comparison = _comparison([shard.run for shard in shards], list(cases.values()))
-    merged.finish(list(cases.values()))
+    with RunFolder.held(out, first.name, boxes, first.emulated) as merged:
+        for shard in shards:
+            _copy_launches(shard.path, merged.path)
+        merged.run.started = min(shard.run.started for shard in shards)
+        merged.run.searches = [search for shard in shards for search in shard.run.searches]
+        merged.run.comparison = _comparison([shard.run for shard in shards], list(cases.values()))
+        merged.finish(list(cases.values()))
     return merged
 
 
@@ -74,6 +74,7 @@ def _comparison(runs: Sequence[Run], cases: Sequence[CaseResult]) -> Comparison 
     whole = summarise(
         Comparison(
             verdict="same",
+            strict=any(part.strict for part in parts),
             cases=sorted(compared, key=lambda case: places.get(case.id, 0)),
             boundaries=[boundary for part in parts for boundary in part.boundaries],
             new_cases=[name for part in parts for name in part.new_cases],

@@ -1,9 +1,11 @@
 """What a gate needs beyond one run of the cases: repeats to learn noise, and a rerun to confirm."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from harness.compare.baseline import Baseline
 from harness.compare.comparison import compare, summarise
+from harness.compare.rule import Place, figures, ranks_of
 from harness.errors import MachineFault
 from harness.matrix import Case
 from harness.metrics import Metrics
@@ -32,6 +34,7 @@ def hold_against(
     cases: Sequence[Case],
     searches: Sequence[AnySearch],
     force: bool = False,
+    strict: bool = False,
 ) -> Comparison:
     """Compare the runner's results, and add each regression to its case's findings."""
     results = [runner.results[case.id] for case in cases if case.id in runner.results]
@@ -39,6 +42,7 @@ def hold_against(
         base,
         runner.folder.run.model_copy(update={"cases": results, "searches": list(searches)}),
         force,
+        strict,
     )
     suspects = {part.id: part for part in comparison.cases if part.verdict == "regressed"}
     # The emulator has no noise, and no neighbours.
@@ -83,9 +87,10 @@ def _rerun(runner: Runner, cases: Sequence[Case], name: str) -> Run:
 
 
 def _spread(results: list[CaseResult], metric: str) -> int:
-    """On the rank where it is widest."""
-    values: dict[tuple[int, int], list[int]] = {}
-    for rank in (rank for result in results for rank in result.ranks):
-        if (value := getattr(rank.metrics, metric)) is not None:
-            values.setdefault((rank.engine, rank.rank), []).append(value)
+    """At the rank or phase where it is widest."""
+    values: dict[Place, list[int]] = defaultdict(list)
+    for place, value in (
+        p for result in results for p in figures(ranks_of(result), metric).items()
+    ):
+        values[place].append(value)
     return max((max(each) - min(each) for each in values.values()), default=0)

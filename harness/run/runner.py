@@ -18,6 +18,7 @@ from harness.matrix import Case
 from harness.results.folder import RunFolder
 from harness.results.model import CaseResult
 from harness.results.redaction import Censor, Secrets
+from harness.run import inputs
 from harness.run.assembly import assemble
 from harness.workloads.planner import Planner
 
@@ -65,7 +66,11 @@ class Runner:
         self.group = group
         #: Every finished case so far, by id. Still whole after an interruption.
         self.results: dict[str, CaseResult] = {}
-        self._earlier = folder.finished()
+        # A search's timeout may have been a busy machine's, and would hide a revision or an edge.
+        finished = folder.finished().items()
+        self._earlier = {k: r for k, r in finished if not (_is_probe(r) and r.status == "timeout")}
+        #: When each case that is under way started, and its folder.
+        self._started: dict[str, tuple[float, Path]] = {}
         self._cancel = threading.Event()
         self._cancelled = False
         self._probe_locks: dict[str, threading.Lock] = {}
@@ -157,8 +162,8 @@ class Runner:
             own = self.results.get(case.id)
             if own and own.fingerprint == fingerprint:
                 return own, False
-            if earlier := self._finished(case, fingerprint):
-                return earlier.model_copy(update={"tolerances": tolerances_of(case)}), False
+            if earlier := self.reusable(case, fingerprint):
+                return earlier, False
             folder = self.folder.start_case(f"{case.id}:{fingerprint}", probe=True)
             result = self._launch(case, folder, lambda: None)
             result.fingerprint = fingerprint
@@ -169,15 +174,27 @@ class Runner:
 
     def kept(self, case: Case) -> CaseResult | None:
         """The result that a resumed run already has for this case."""
-        earlier = self._finished(case, self.planner.fingerprint(case))
+        earlier = self.reusable(case, self.planner.fingerprint(case))
         return None if earlier is None or _is_probe(earlier) else earlier
 
-    def _finished(self, case: Case, fingerprint: str) -> CaseResult | None:
+    def reusable(self, case: Case, fingerprint: str) -> CaseResult | None:
+        """An earlier result of the same launch, if the files that it ran are as they were."""
         earlier = self._earlier.get(fingerprint)
-        if earlier and earlier.status == "timeout":
-            has_more_time = (earlier.seconds or 0) < (case.timeout or float("inf"))
-            return None if has_more_time else earlier
-        return earlier
+        if earlier is None or not inputs.unchanged(self.folder.path / str(earlier.folder)):
+            return None
+        if earlier.status == "timeout" and (earlier.seconds or 0) < (case.timeout or float("inf")):
+            return None
+        return earlier.model_copy(update={"tolerances": tolerances_of(case)})
+
+    def unfinished(self, case: Case) -> CaseResult:
+        """The result of a case that an interruption or a fault left without one."""
+        if case.id not in self._started:
+            return self.skipped(case, "Not run.")
+        since, folder = self._started[case.id]
+        seconds = time.monotonic() - since
+        result = self.skipped(case, f"Interrupted after {seconds:.0f} s. Its logs so far are kept.")
+        result.seconds, result.folder = round(seconds, 2), str(folder.relative_to(self.folder.path))
+        return result
 
     def skipped(self, case: Case, reason: str) -> CaseResult:
         emulated = self.pool.machines[0].emulated
@@ -225,13 +242,18 @@ class Runner:
             self.watcher.update(case, "starting")
             launch = self.planner.launch(case, slot.node)
             slot.node.start(slot.key, launch)
+            self._started.setdefault(case.id, (time.monotonic(), folder))
             censor = Censor(Secrets(launch.env))
             try:
                 outcome = self._follow(case, slot, folder, censor, launch.echo is not None)
             finally:
                 for name, data in censor.rest().items():
                     self.folder.append(folder / name, data)
-        result = assemble(case, launch, outcome, folder, self.planner.checkout.commit)
+        commit = next(iter(self.planner.commits(case)), None)
+        result = assemble(case, launch, outcome, folder, commit)
+        self.folder.save_inputs(
+            folder, inputs.signatures(folder, self.planner.named_files(case), outcome.started)
+        )
         if result.status == "error" and result.failure and _BROKEN.search(result.failure.message):
             raise MachineFault(f"the GPU or its driver failed: {result.failure.message}")
         result.group = self.group

@@ -1,11 +1,14 @@
 """Opens the GPUs that an invocation's options ask for, and closes them again."""
 
 import itertools
+import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.cache import key_of
 from harness.cluster.node import NodeSettings
 from harness.cluster.pool import LocalPool, Pool
 from harness.cluster.ray_start import is_connected, joined_cluster, private_cluster
@@ -19,6 +22,9 @@ from harness.matrix import Case, Matrix
 from harness.workloads.planner import Planner
 
 DEFAULT_BOX = "4xL4"
+_STEERING = re.compile(
+    r"(PYTORCH|TORCH\w*|VLLM|SGLANG|NCCL|CUBLAS|CUDA)_(?!VISIBLE|\w*(KEY|PORT))|PYTHONPATH$"
+)
 
 
 @dataclass(frozen=True)
@@ -113,6 +119,14 @@ class Session:
         """The GPUs in short, such as `4xL4`."""
         names = (f"{len(m.gpus)}x{m.gpus[0].name.removeprefix('NVIDIA ')}" for m in self.machines)
         return " + ".join(names)
+
+    @property
+    def identity(self) -> str:
+        """A hash of the cards, the driver, the profile and the variables that steer workloads."""
+        cards = sorted({(m.driver, gpu.name, gpu.total) for m in self.machines for gpu in m.gpus})
+        profile = self.choice.box.profile.constants() if self.emulated and self.choice.box else None
+        steering = {name: value for name, value in os.environ.items() if _STEERING.match(name)}
+        return key_of(cards, profile, steering)
 
     @property
     def notice(self) -> str | None:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -97,7 +98,9 @@ class Commits:
                 slot.built = None
                 slot.tree.switch(revision, self._patches)
             checkout = Checkout(slot.tree.path, revision)
-            relocation = Relocation(self._repository.root, checkout.path)
+            relocation = Relocation(
+                self._repository.root, checkout.path, partial(self._repository.name_at, revision)
+            )
             filled = relocation.workload(case.resolve(PYTHON, checkout.path, revision), case.base)
             planner = Planner(checkout, self._python, stacks=True)
             search_path = relocation.search_path(filled)

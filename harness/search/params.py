@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.compare.rule import Place, figures, moves, ranks_of
+from harness.compare.baseline import RankFigures
+from harness.compare.rule import moves, ranks_of
 from harness.errors import BadInput
 from harness.matrix import Case
 from harness.metrics import METRICS, format_metric
 from harness.report import wording
-from harness.results.model import CaseResult, ParamsBisect
+from harness.results.model import CaseResult, ParamsBisect, Tolerance
 from harness.run.runner import Runner
 from harness.search.algorithms.aim import Extrapolation
 from harness.search.algorithms.edge import Inconclusive, narrow
@@ -64,7 +65,7 @@ class _ParamsBisection:
         #: Makes more of the metric worse.
         self.sign = METRICS[search.metric].sign if search.metric else 1
         #: Unless a budget is the limit: the good side's figures, which each rank is held against.
-        self.base: dict[Place, int] = {}
+        self.base: list[RankFigures] = []
         self.start = 0
 
     def run(self) -> None:
@@ -108,7 +109,7 @@ class _ParamsBisection:
         if allowed is not None and before <= self.sign * allowed < after:
             self.search.limit = allowed
         elif moved and moved[0].harm > 0:
-            self.base, self.start = figures(ranks_of(good), metric), self.sign * moved[0].before
+            self.base, self.start = ranks_of(good), self.sign * moved[0].before
             self.search.limit = moved[0].before + self.sign * moved[0].tolerance
         else:
             shown = [format_metric(metric, self.sign * value) for value in (before, after)]
@@ -121,9 +122,12 @@ class _ParamsBisection:
         if not self.base:
             value: int | None = getattr(result.metrics, metric, None)
             return None if value is None else self.sign * value
-        now = figures(ranks_of(result), metric)
-        harms = [self.sign * (now[at] - was) for at, was in self.base.items() if at in now]
-        return self.start + max(harms) if harms else None
+        if not (ranks := ranks_of(result)):
+            return None
+        exact = {metric: Tolerance(absolute=0, relative=0)}
+        return self.start + max(
+            (move.harm for move in moves(metric, self.base, ranks, exact)), default=0
+        )
 
     def _trial(self, sets: Sequence[Changes]) -> list[TrialResult]:
         valid = [changes for changes in sets if self._valid(self.difference.mixed(changes))]

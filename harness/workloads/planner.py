@@ -1,8 +1,9 @@
 """Chooses a case's interpreter, and puts its launch together."""
 
 import os
+import re
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -11,8 +12,12 @@ from harness.errors import BadInput
 from harness.injected.probe.protocol import STACKS_VARIABLE
 from harness.matrix import Case, Workload
 from harness.matrix.kinds import workload_kinds
+from harness.models import local_model
 from harness.workloads.checkout import Checkout
 from harness.workloads.launch import Launch, Process, Value
+
+#: The suffixes of files that a workload runs and never writes.
+CODE = (".py", ".sh")
 
 
 class LaunchHost(Protocol):
@@ -29,6 +34,9 @@ class Planner:
     echo: tuple[int, int] | None = None
     #: Record which Python lines allocate.
     stacks: bool = False
+    #: Stands for the GPUs and the environment. A result is reused only for the same.
+    machine: str = ""
+    _commits: dict[Path, str | None] = field(default_factory=dict, compare=False, repr=False)
 
     def host_memory(self, case: Case) -> int:
         """What to reserve of the host's memory for the case."""
@@ -38,10 +46,34 @@ class Planner:
 
     def fingerprint(self, case: Case) -> str:
         """Equal for two launches that run the same thing, so that one's result can be reused."""
+        what = (case.id, case.params, self._resolve(case, ""), self.python, self.stacks)
+        return key_of(what, self.commits(case), self.machine)
+
+    def commits(self, case: Case) -> list[str]:
+        """Of the tree under test, then of any other repository that holds the workload."""
+        files = self.named_files(case)
+        folders = [
+            Path(self._resolve(case, "").cwd),
+            *(f.parent for f in files if f.suffix in CODE),
+        ]
+        for folder in folders:
+            if folder not in self._commits and folder.is_dir():
+                self._commits[folder] = Checkout.around(folder).commit
+        found = [self.checkout.commit, *map(self._commits.get, folders)]
+        return list(dict.fromkeys(filter(None, found)))
+
+    def named_files(self, case: Case) -> list[Path]:
+        """The files that the command, its variables or the model name."""
         workload = self._resolve(case, "")
-        return key_of(
-            case.id, case.params, workload, self.python, self.checkout.commit, self.stacks
-        )
+        words = [
+            part
+            for word in (*workload.run, *workload.env.values())
+            for part in {word, *re.split(r"[\s=;]", word)}
+        ]
+        paths = [Path(workload.cwd, word) for word in sorted(words)]
+        if workload.kind != "command" and (model := local_model(case.params["model"], case.base)):
+            paths.append(model / "config.json")
+        return list(filter(os.path.isfile, paths))
 
     def launch(self, case: Case, host: LaunchHost) -> Launch:
         """The processes, variables and files that run the case on this host."""

@@ -119,7 +119,7 @@ def _shard_step(stage: Stage, batch: ShardGroup, count: int) -> Step:
     if len(batch.tasks) < len(lane.tasks):
         widths = sorted({task.gpus for task in batch.tasks})
         arguments += ["--gpus", "-".join(dict.fromkeys(map(str, (widths[0], widths[-1]))))]
-    arguments += stage.arguments("python", "keyword", "settings")
+    arguments += stage.arguments("python", "keyword", "settings", "strict")
     # The first shard is dealt the costliest tasks, and the most.
     seconds = sum(_seconds(task, lane) for task in share(batch.tasks, Shard(1, count)))
     where = f" on {batch.queue[1]}" if batch.queue else ""

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import driver_calls, kills, origins
+from . import driver_calls, kills, origins, sources
 from .graphs import tracker
 from .imports import after_import
 from .recorder import guarded, recorder
@@ -36,6 +36,8 @@ def install() -> None:
     after_import(hooks)
     os.register_at_fork(after_in_child=_after_fork)
     atexit.register(recorder.finish)
+    atexit.register(sources.note)
+    before(os, "_exit", lambda *_, **__: sources.note())
     # Forked children leave through os._exit, which skips atexit.
     before(os, "_exit", lambda *_, **__: recorder.finish())
     before(sys, "excepthook", _uncaught)

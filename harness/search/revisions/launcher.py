@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.cache import key_of
-from harness.compare.expectations import tolerances_of
 from harness.injected.probe import origins
 from harness.matrix import Case
 from harness.measure.events import Trace, read_traces
@@ -52,7 +51,6 @@ class RevisionLauncher:
         self._history = history
         self._case = case
         self._search = search
-        self._saved = runner.folder.finished()
         self._launcher = Launcher(runner, case, search, None)
         self._attempts: dict[str, dict[int, RevisionResult]] = defaultdict(dict)
 
@@ -61,11 +59,13 @@ class RevisionLauncher:
     ) -> list[RevisionResult]:
         """Each point is a revision and the number of its attempt."""
         case, history = self._case.with_params(setting), self._history
+        planner = self._runner.planner
         same = (
             case.params,
             case.workload,
             case.base,
-            self._runner.planner.python,
+            planner.python,
+            planner.machine,
             history.identity,
         )
 
@@ -93,8 +93,8 @@ class RevisionLauncher:
 
     def _measure(self, case: Case, revision: str, key: str) -> tuple[RevisionResult, bool]:
         folder, runner = self._runner.folder, self._runner
-        if saved := self._saved.get(key):
-            return self._read(saved.model_copy(update={"tolerances": tolerances_of(case)})), False
+        if saved := runner.reusable(case, key):
+            return self._read(saved), False
         log = folder.start_case(f"build-{revision[:10]}:{key}", probe=True) / "logs" / "build.log"
         try:
             with self._history.prepare(revision, case, log, runner.is_cancelled) as ready:

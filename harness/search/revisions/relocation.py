@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +21,8 @@ PYTHON = "\0python"
 class Relocation:
     theirs: Path
     ours: Path
+    #: What the commit calls a file of the user's tree, if it has it under another name.
+    renamed: Callable[[str], str] = lambda name: name
 
     def workload(self, filled: Workload, base: Path) -> Workload:
         """What the commit lacks, such as an untracked script, still comes from the user's tree."""
@@ -68,6 +70,8 @@ class Relocation:
             return word
         path = Path(os.path.abspath(cwd / word))
         twin = self._twin(path)
+        if twin and not os.path.exists(twin) and path.is_file():
+            twin = self.ours / self.renamed(str(twin.relative_to(self.ours)))
         target = twin if twin and os.path.exists(twin) else path
         if Path(os.path.abspath(moved / word)) == target:
             return word

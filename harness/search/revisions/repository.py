@@ -122,6 +122,24 @@ class Repository:
         fork = self.parents(commits[0])[:1] if commits else []
         return fork + commits if fork else []
 
+    def name_at(self, commit: str, name: str) -> str:
+        """What a commit calls a file of the work tree, following renames both ways in time."""
+        if not succeeds(self.root, "ls-files", "--error-unmatch", "--", f":(literal){name}"):
+            return name
+        log = ("log", "--format=", "--topo-order")
+        for command, backwards in (
+            (("diff", "--cached"), True),
+            ((*log, f"{commit}..HEAD"), True),
+            ((*log, "--reverse", f"HEAD..{commit}"), False),
+        ):
+            fields = git(self.root, *command, "-M", "--diff-filter=R", "--name-status", "-z").split(
+                "\0"
+            )
+            for old, new in zip(fields[1::3], fields[2::3], strict=True):
+                if name == (new if backwards else old):
+                    name = old if backwards else new
+        return name
+
     def describe(self, commit: str) -> Revision:
         shown = git_bytes(
             self.root, "log", "-1", "--encoding=UTF-8", "--format=%cI%n%an%n%s", commit, "--"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from harness.compare.rule import Place, figures, ranks_of
+from harness.compare.rule import Place, figure_at, figures, ranks_of
 from harness.metrics import METRICS
 from harness.results.model import CaseResult
 from harness.search.algorithms.levels import OOM, Sample
@@ -24,9 +24,11 @@ def metric_behind(failed: CaseResult, passed: CaseResult) -> str | None:
 
 def read(result: CaseResult, metric: str, place: Place | None = None) -> int | None:
     """The figure as the gate reads it: at one place, or else at the worst."""
-    found = figures(ranks_of(result), metric)
-    worst = min if METRICS[metric].lower_is_worse else max
-    return found.get(place) if place else worst(found.values(), default=None)
+    ranks = ranks_of(result)
+    if place:
+        return figure_at(ranks, metric, place)
+    whole = (value for at, value in figures(ranks, metric).items() if not at.phase)
+    return (min if METRICS[metric].lower_is_worse else max)(whole, default=None)
 
 
 @dataclass(frozen=True)

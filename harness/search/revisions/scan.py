@@ -144,8 +144,13 @@ class Scan:
         )
 
     def _shift(self, line: Sequence[str], span: Span) -> dict[str, Any]:
-        place, ranks = self.scale.place, self._trial(line[span.first], span.before).result.ranks
-        where = {"rank": place.rank if place and len(ranks) > 1 else None, "setting": self.setting}
+        where: dict[str, Any] = {"setting": self.setting}
+        if place := self.scale.place:
+            alone = len(self._trial(line[span.first], span.before).result.ranks) == 1
+            where |= {
+                "rank": None if alone and not any(place[:2]) else place.rank,
+                "phase": place.phase,
+            }
         return self.scale.shift(span) | where | {"previous": line[span.first]}
 
     def _trial(self, revision: str, level: float) -> RevisionResult:

@@ -146,6 +146,7 @@ class _Requests:
         figures = self._figures
         figures["steps"] += 1
         figures["scheduled_tokens"] += tokens
+        figures["largest_step_tokens"] = max(figures.get("largest_step_tokens", 0), tokens)
         for request in step.scheduled_new_reqs:
             figures["scheduled_requests"] += 1
             length = len(request.prompt_token_ids or ())
