@@ -155,6 +155,8 @@ class Doctor:
         yield Check("driver", "ok", f"{version}, for CUDA {cuda // 1000}.{cuda % 1000 // 10}")
         inventory = Inventory(nvml, False, os.environ.get("CUDA_VISIBLE_DEVICES"))
         self._gpus = inventory.machine.gpus
+        for why in inventory.machine.left_out:
+            yield Check("GPU", "warn", why)
         for gpu in self._gpus:
             name, detail = f"GPU {gpu.selector}", f"{gpu.name}, {format_size(gpu.total)}"
             if (used := inventory.used(gpu)) > gpu.small_use:

@@ -118,8 +118,16 @@ class Node:
             return ()
         for uuid in lease.gpus:
             self._wedged.pop(uuid, None)
+        self._inventory.drop_lost()
+        machine = self.machine()
+        gpus = tuple(gpu for gpu in machine.gpus if gpu.uuid in lease.gpus)
+        if len(gpus) < lease.count:
+            others = tuple(gpu.uuid for gpu in machine.gpus if gpu.uuid in lease.among)
+            if len(others) < lease.count:
+                raise MachineFault(" ".join(["too few GPUs are left.", *machine.left_out]))
+            self._queue_again(key, others)
+            return ()
         claim.inspection = inspection = claim.inspection or Inspection()
-        gpus = tuple(gpu for gpu in self.machine().gpus if gpu.uuid in lease.gpus)
         if self._occupancy is None or not (dirty := self._occupancy.dirty(gpus, inspection)):
             claim.gpus = gpus
             return gpus
@@ -130,8 +138,7 @@ class Node:
             if gpu not in self._occupancy.reported or len(others) < lease.count:
                 raise MachineFault(self._occupancy.report(gpu, inspection))
             # Always the first to be free, it would fail every case that the others could run.
-            lease.release()
-            self.enqueue(key, lease.count, Scope(others, lease.folder))
+            self._queue_again(key, others)
         time.sleep(_STEP_SECONDS)
         return ()
 
@@ -195,6 +202,11 @@ class Node:
         for key in list(self._claims):
             self.release(key)
         self._scratch.close()
+
+    def _queue_again(self, key: str, among: tuple[str, ...]) -> None:
+        lease = self._claim(key).lease
+        lease.release()
+        self.enqueue(key, lease.count, Scope(among, lease.folder))
 
     def _claim(self, key: str) -> _Claim:
         if key not in self._claims:

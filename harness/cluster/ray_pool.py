@@ -92,7 +92,7 @@ class RayPool:
         node = self._nodes[node_id]
         gpus = node.machine().gpus
         # Ids are indices, or the entries of the CUDA_VISIBLE_DEVICES that the node started with.
-        among = [g.uuid for g in gpus if any(g.selector == i or g.uuid.startswith(i) for i in ids)]
+        among = [g.uuid for g in gpus if str(g.index) in ids or g.uuid.startswith(tuple(ids))]
         if len(among) != count:
             raise MachineFault(
                 f"Ray gave out GPUs {', '.join(sorted(ids))} on {node.machine().host}, "

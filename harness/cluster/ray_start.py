@@ -43,6 +43,8 @@ _UNWANTED = (
     "node.Node.start_log_monitor",
     # Prints a dead node's log to stdout, in the middle of --json.
     "worker.print_to_stdstream",
+    # Opens GPU 0, which may be forbidden or lost.
+    "accelerators.nvidia_gpu.NvidiaGPUAcceleratorManager.get_current_node_accelerator_type",
 )
 
 

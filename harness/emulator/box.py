@@ -26,6 +26,7 @@ _CACHES = {
     "TRITON_CACHE_DIR": "triton",
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
     "VLLM_CACHE_ROOT": "vllm",
+    "DG_JIT_CACHE_DIR": "deep_gemm",
 }
 
 
@@ -60,6 +61,10 @@ class EmulatedBox:
     def ledger(self) -> Ledger:
         return Ledger(self.folder / "ledger")
 
+    def lose(self, gpu: int) -> None:
+        """Have a GPU fall off the bus, for NVML at once and for CUDA in new processes."""
+        (self.folder / f"lost-{gpu}").touch()
+
     def nvml(self) -> ModuleType:
         """A private, initialised instance of `pynvml` that sees this box and nothing else."""
         original = build.standalone_nvml()
@@ -90,6 +95,8 @@ class EmulatedBox:
             "TORCH_CUDNN_SDPA_DEPRIORITIZED": "1",
             # FlashInfer's sampler is compiled with nvcc at start-up. Results record this setting.
             "VLLM_USE_FLASHINFER_SAMPLER": base.get("VLLM_USE_FLASHINFER_SAMPLER", "0"),
+            # Kernels that will never run are not worth fetching.
+            "FLASHINFER_NO_DOWNLOAD": base.get("FLASHINFER_NO_DOWNLOAD", "1"),
         }
         paths = base.get("PYTHONPATH", "").split(":") if base.get("PYTHONPATH") else []
         variables["PYTHONPATH"] = ":".join(dict.fromkeys([str(_STARTUP), *paths]))
@@ -121,5 +128,10 @@ def _settings(spec: BoxSpec) -> list[str]:
         f"device_name {spec.profile.device_name}",
         f"driver_version {constants.pop('driver.version')}",
         f"driver_cuda {int(major) * 1000 + int(minor or 0) * 10}",
-        *(f"{key.replace('.', '_')} {int(value or 0)}" for key, value in constants.items()),
+        *(f"{key.replace('.', '_')} {_number(value)}" for key, value in constants.items()),
     ]
+
+
+def _number(value: int | tuple[int, ...] | None) -> int:
+    """A list of GPUs is a bit mask."""
+    return sum({1 << gpu for gpu in value}) if isinstance(value, tuple) else int(value or 0)

@@ -111,7 +111,7 @@ nvml:
     nvmlDeviceGetHandleByPciBusId_v2 nvmlDeviceGetHandleByUUID nvmlDeviceGetIndex
     nvmlDeviceGetMaxClockInfo nvmlDeviceGetMemoryInfo nvmlDeviceGetMemoryInfo_v2
     nvmlDeviceGetMaxMigDeviceCount nvmlDeviceGetMigDeviceHandleByIndex
-    nvmlDeviceGetMigMode nvmlDeviceGetMinorNumber nvmlDeviceGetName
+    nvmlDeviceGetMigMode nvmlDeviceGetMinorNumber nvmlDeviceGetName nvmlDeviceGetNumaNodeId
     nvmlDeviceGetNvLinkRemoteDeviceType nvmlDeviceGetNvLinkState nvmlDeviceGetP2PStatus
     nvmlDeviceGetPciInfo_v3 nvmlDeviceGetUUID nvmlDeviceIsMigDeviceHandle nvmlErrorString nvmlInit
     nvmlInitWithFlags nvmlInit_v2 nvmlShutdown nvmlSystemGetCudaDriverVersion

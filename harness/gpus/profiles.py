@@ -28,6 +28,7 @@ _DEFAULTS = _CARDS / "defaults.yaml"
 Size = Annotated[int, BeforeValidator(parse_size), Field(le=1 << 42)]
 Count = Annotated[int, Field(ge=0, le=1 << 20)]
 Positive = Annotated[int, Field(gt=0, le=1 << 20)]
+GpuIndex = Annotated[int, Field(ge=0, lt=16)]
 OneLine = Annotated[str, Field(pattern=r"^\S[^\n]*$", max_length=79)]
 
 
@@ -133,6 +134,15 @@ class NvmlQuirks(_Section):
     mig: bool = False
     #: The part of a context that NVML books to no process.
     unbooked: Size = 0
+    #: GPUs that NVML counts and cannot open, and that CUDA leaves out of its numbering.
+    forbidden: tuple[GpuIndex, ...] = ()
+    lost: tuple[GpuIndex, ...] = ()
+    #: CUDA refuses to start, as on a driver that is too old for the wheel.
+    old_driver: bool = False
+    #: As on GB10: the memory is the host's, and NVML gives no figure for it.
+    unified_memory: bool = False
+    #: As on GH200: each GPU is a NUMA node, and this much of the kernel's cache counts as used.
+    page_cache: Size = 0
 
 
 class DeviceProfile(_Section):

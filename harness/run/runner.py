@@ -20,17 +20,12 @@ from harness.results.model import CaseResult
 from harness.results.redaction import Censor, Secrets
 from harness.run import inputs
 from harness.run.assembly import assemble
+from harness.run.faults import check_machine, machine_notes
 from harness.workloads.planner import Planner
 
 T = TypeVar("T")
 
 _PHASE = re.compile(rb'"why":"phase","phase":"(\w+)"')
-#: CUDA's and NVML's words for faults that no workload can cause.
-_BROKEN = re.compile(
-    r"uncorrectable (ECC|NVLink) error|system not yet initialized|busy or unavailable|GPU is lost"
-    r"|fallen off the bus|Driver/library version mismatch|unsupported display driver",
-    re.IGNORECASE,
-)
 #: How long an interactive command gets to wind up after Ctrl-C.
 _INTERRUPT_SECONDS = 30.0
 
@@ -254,8 +249,8 @@ class Runner:
         self.folder.save_inputs(
             folder, inputs.signatures(folder, self.planner.named_files(case), outcome.started)
         )
-        if result.status == "error" and result.failure and _BROKEN.search(result.failure.message):
-            raise MachineFault(f"the GPU or its driver failed: {result.failure.message}")
+        check_machine(result, outcome, folder / "logs")
+        result.notes += machine_notes(outcome)
         result.group = self.group
         return result
 

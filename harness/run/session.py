@@ -132,7 +132,12 @@ class Session:
     def notice(self) -> str | None:
         if self.emulated and not self.choice.forced:
             return f"No NVIDIA driver is installed, so this runs on an emulated {self.choice.box}."
-        return None
+        lines = [
+            why if self.local else f"On {machine.host}, {why}"
+            for machine in self.machines
+            for why in machine.left_out
+        ]
+        return "\n".join(lines) or None
 
 
 @contextmanager

@@ -39,7 +39,8 @@ def environment(case: Case) -> dict[str, Value]:
     defaults: dict[str, Value] = {
         # Triton's kernels do not change the figures, and are slow to compile.
         "TRITON_CACHE_DIR": Cached("triton"),
-        "FLASHINFER_NO_DOWNLOAD": "1",
+        # Nor do DeepGEMM's, which vLLM would keep under VLLM_CACHE_ROOT.
+        "DG_JIT_CACHE_DIR": Cached("deep_gemm"),
         **({"HF_HUB_OFFLINE": "1"} if has_dummy_weights(case) else {}),
     }
     return env | {name: value for name, value in defaults.items() if name not in os.environ}

@@ -23,7 +23,8 @@
     X(nccl_library) X(nccl_communicator) X(nccl_channels) X(nccl_peer_channels)                   \
     X(nccl_connection)                                                                            \
     X(nvml_hide_processes) X(nvml_host_pids) X(nvml_hide_process_memory) X(nvml_reverse_order)    \
-    X(nvml_mig) X(nvml_unbooked)
+    X(nvml_mig) X(nvml_unbooked) X(nvml_forbidden) X(nvml_lost) X(nvml_old_driver)                \
+    X(nvml_unified_memory) X(nvml_page_cache)
 // clang-format on
 
 typedef struct {
@@ -39,6 +40,13 @@ typedef struct {
 
 /* Reads the box in `folder`, or in $VRAM_EMULATOR_BOX if that is NULL. */
 bool box_read(Box *box, const char *folder);
+
+/* Whether the GPU has fallen off the bus, which can happen at any time. */
+bool box_is_lost(const Box *box, int gpu);
+
+static inline bool box_is_forbidden(const Box *box, int gpu) {
+    return box->nvml_forbidden >> gpu & 1;
+}
 
 static inline int box_pci_bus(int gpu) { return 0x10 + gpu; }
 

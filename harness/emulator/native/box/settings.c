@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static void assign(Box *box, const char *key, const char *value) {
 #define X(name)                                                                                    \
@@ -28,4 +29,10 @@ bool box_read(Box *box, const char *folder) {
     while (fscanf(file, "%63s %255[^\n]", key, value) == 2) assign(box, key, value);
     fclose(file);
     return box->gpus > 0;
+}
+
+bool box_is_lost(const Box *box, int gpu) {
+    char path[sizeof box->folder + 24];
+    snprintf(path, sizeof path, "%s/lost-%d", box->folder, gpu);
+    return box->nvml_lost >> gpu & 1 || !access(path, F_OK);
 }

@@ -122,11 +122,12 @@ CUresult cuCtxEnablePeerAccess(CUcontext peer_context, UNUSED unsigned flags) {
     return CUDA_SUCCESS;
 }
 
-/* Never older than the wheel, so that a profile of an old driver can be tried with any PyTorch. */
+/* Older than the wheel only on request, so that any profile can be tried with any PyTorch. */
 CUresult cuDriverGetVersion(int *version) {
     Box settings; /* this call works before cuInit */
-    bool newer = box_read(&settings, NULL) && settings.driver_cuda > CUDA_VERSION;
-    *version = newer ? (int)settings.driver_cuda : CUDA_VERSION;
+    bool as_set = box_read(&settings, NULL) &&
+                  (settings.nvml_old_driver || settings.driver_cuda > CUDA_VERSION);
+    *version = as_set ? (int)settings.driver_cuda : CUDA_VERSION;
     return CUDA_SUCCESS;
 }
 

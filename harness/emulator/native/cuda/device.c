@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "driver.h"
+#include "errors.h"
 
 struct CUctx_st {
     CUdevice device;
@@ -16,6 +17,8 @@ int device_count;
 
 static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct CUctx_st contexts[MAX_GPUS];
+/* The GPUs that CUDA can open. It numbers these alone. */
+static int usable[MAX_GPUS], usable_count;
 static bool started;
 static _Atomic CUresult status = CUDA_ERROR_NOT_INITIALIZED;
 static _Thread_local CUcontext current, pushed[32];
@@ -42,11 +45,11 @@ static void after_fork(void) {
 static int find_gpu(const char *entry, size_t length) {
     char *end;
     long index = strtol(entry, &end, 10);
-    if (end != entry) return index >= 0 && index < box.gpus ? (int)index : -1;
+    if (end != entry) return index >= 0 && index < usable_count ? usable[index] : -1;
     int found = -1, matches = 0;
-    for (int gpu = 0; gpu < box.gpus; gpu++)
-        if (length > strlen("GPU-") && !strncmp(box.uuids[gpu], entry, length)) {
-            found = gpu;
+    for (int i = 0; i < usable_count; i++)
+        if (length > strlen("GPU-") && !strncmp(box.uuids[usable[i]], entry, length)) {
+            found = usable[i];
             matches++;
         }
     return matches == 1 ? found : -1;
@@ -63,9 +66,12 @@ static CUresult show(int gpu) {
 
 static CUresult start(void) {
     if (!box_read(&box, NULL) || !ledger_open(&box)) return CUDA_ERROR_NO_DEVICE;
+    if (box.nvml_old_driver) return INSUFFICIENT_DRIVER;
     pthread_atfork(NULL, NULL, after_fork);
+    for (int gpu = 0; gpu < box.gpus; gpu++)
+        if (!box_is_forbidden(&box, gpu) && !box_is_lost(&box, gpu)) usable[usable_count++] = gpu;
     const char *list = getenv("CUDA_VISIBLE_DEVICES");
-    for (int gpu = 0; !list && gpu < box.gpus; gpu++) TRY(show(gpu));
+    for (int i = 0; !list && i < usable_count; i++) TRY(show(usable[i]));
     while (list && *list) {
         list += strspn(list, " ");
         size_t length = strcspn(list, ",");

@@ -1,5 +1,9 @@
 /* The errors that the emulator returns: the driver's name, the runtime's, and their wording,
    which callers match on. The two APIs number them alike. */
+
+/* The runtime's error for a driver that is too old. The driver's own API has no name for it. */
+#define INSUFFICIENT_DRIVER ((CUresult)35)
+
 // clang-format off
 #define ERRORS(X)                                                                                 \
     X(INVALID_VALUE, InvalidValue, "invalid argument")                                            \

@@ -18,6 +18,8 @@ cudaError_t cudaGetLastError(void) {
 }
 
 const char *cudaGetErrorString(cudaError_t error) {
+    if (error == cudaErrorInsufficientDriver)
+        return "CUDA driver version is insufficient for CUDA runtime version";
     const char *text;
     return cuGetErrorString((CUresult)error, &text) ? "unrecognized error code" : text;
 }
@@ -25,6 +27,7 @@ const char *cudaGetErrorString(cudaError_t error) {
 const char *cudaGetErrorName(cudaError_t error) {
     switch (error) {
     case cudaSuccess: return "cudaSuccess";
+    case cudaErrorInsufficientDriver: return "cudaErrorInsufficientDriver";
 #define X(driver_name, name, wording)                                                              \
     case cudaError##name: return "cudaError" #name;
         ERRORS(X)

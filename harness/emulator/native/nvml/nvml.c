@@ -15,6 +15,7 @@ typedef enum {
     NOT_FOUND = 6,
     INSUFFICIENT_SIZE = 7,
     DRIVER_NOT_LOADED = 9,
+    GPU_IS_LOST = 15,
     VERSION_MISMATCH = 25,
 } Result;
 
@@ -56,7 +57,8 @@ static int users;
     if (!users) return UNINITIALIZED
 #define NEED(device)                                                                               \
     NEED_INIT;                                                                                     \
-    if (!is_in(gpus, device) && !is_in(instances, device)) return INVALID_ARGUMENT
+    if (!is_in(gpus, device) && !is_in(instances, device)) return INVALID_ARGUMENT;                \
+    if (box_is_lost(&box, *device)) return GPU_IS_LOST
 /* Only root may ask a partitioned card about its memory and processes. */
 #define NEED_READABLE(device)                                                                      \
     NEED(device);                                                                                  \
@@ -104,6 +106,7 @@ const char *nvmlErrorString(Result result) {
     case NOT_FOUND: return "Not Found";
     case INSUFFICIENT_SIZE: return "Insufficient Size";
     case DRIVER_NOT_LOADED: return "Driver Not Loaded";
+    case GPU_IS_LOST: return "GPU is lost";
     case VERSION_MISMATCH: return "Argument Version Mismatch";
     default: return "Unknown Error";
     }
@@ -139,20 +142,25 @@ Result nvmlDeviceGetCount_v2(unsigned *count) {
 /* From NVML's index to the card's number, and back. */
 static int renumber(int index) { return box.nvml_reverse_order ? cards() - 1 - index : index; }
 
+/* A GPU that cannot be opened is counted all the same. */
+static Result open_gpu(const int *handles, int gpu, Device *device) {
+    if (box_is_forbidden(&box, gpu)) return NO_PERMISSION;
+    if (box_is_lost(&box, gpu)) return GPU_IS_LOST;
+    *device = &handles[gpu];
+    return SUCCESS;
+}
+
 Result nvmlDeviceGetHandleByIndex_v2(unsigned index, Device *device) {
     NEED_INIT;
     if (index >= (unsigned)cards()) return INVALID_ARGUMENT;
-    *device = &gpus[renumber(index) * per_card()];
-    return SUCCESS;
+    return open_gpu(gpus, renumber(index) * per_card(), device);
 }
 
 Result nvmlDeviceGetHandleByUUID(const char *uuid, Device *device) {
     NEED_INIT;
     for (int gpu = 0; gpu < box.gpus; gpu++)
-        if (!strcmp(uuid, box.uuids[gpu])) {
-            *device = box.nvml_mig ? &instances[gpu] : &gpus[gpu];
-            return SUCCESS;
-        }
+        if (!strcmp(uuid, box.uuids[gpu]))
+            return open_gpu(box.nvml_mig ? instances : gpus, gpu, device);
     return NOT_FOUND;
 }
 
@@ -161,10 +169,7 @@ Result nvmlDeviceGetHandleByPciBusId_v2(const char *id, Device *device) {
     unsigned bus;
     if (sscanf(id, "%*x:%x:", &bus) != 1) return INVALID_ARGUMENT;
     for (int gpu = 0; gpu < box.gpus; gpu++)
-        if (box_pci_bus(gpu) == (int)bus) {
-            *device = &gpus[gpu];
-            return SUCCESS;
-        }
+        if (box_pci_bus(gpu) == (int)bus) return open_gpu(gpus, gpu, device);
     return NOT_FOUND;
 }
 
@@ -264,20 +269,35 @@ Result nvmlDeviceGetGpuFabricInfoV(Device device, unsigned *info) {
     return SUCCESS;
 }
 
+Result nvmlDeviceGetNumaNodeId(Device device, unsigned *node) {
+    NEED(device);
+    *node = 1 + *device;
+    return box.nvml_page_cache ? SUCCESS : NOT_SUPPORTED;
+}
+
+/* The kernel's cache counts as used, and gives way to allocations. */
+static uint64_t used_on(int gpu) {
+    int64_t used = ledger_used(gpu) + box.nvml_page_cache;
+    int64_t room = box.memory_total - box.memory_reserved;
+    return used < room ? used : room;
+}
+
 /* Version 1 counts the driver's reserve as used; version 2 gives it apart. */
 Result nvmlDeviceGetMemoryInfo(Device device, Memory *memory) {
     NEED_READABLE(device);
-    uint64_t used = box.memory_reserved + ledger_used(*device);
+    if (box.nvml_unified_memory) return NOT_SUPPORTED;
+    uint64_t used = box.memory_reserved + used_on(*device);
     *memory = (Memory){box.memory_total, box.memory_total - used, used};
     return SUCCESS;
 }
 
 Result nvmlDeviceGetMemoryInfo_v2(Device device, MemoryV2 *memory) {
     NEED_READABLE(device);
+    if (box.nvml_unified_memory) return NOT_SUPPORTED;
     if (memory->version != (sizeof *memory | 2 << 24)) return VERSION_MISMATCH;
     memory->total = box.memory_total;
     memory->reserved = box.memory_reserved;
-    memory->used = ledger_used(*device);
+    memory->used = used_on(*device);
     memory->free = memory->total - memory->reserved - memory->used;
     return SUCCESS;
 }
