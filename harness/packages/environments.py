@@ -28,6 +28,7 @@ _MANIFEST = "requires.txt"
 _LOG = "build.log"
 #: A release's own dependencies are sometimes uploaded just after it.
 _SLACK = timedelta(days=1)
+_UNDATED = re.compile(r"warning: `?([\w.-]+?)-\d\S* is missing an upload date")
 #: Shared locks that keep `prune` away from the environments that this process uses.
 _in_use: list[IO[bytes]] = []
 
@@ -102,7 +103,7 @@ def _is_local(line: str) -> bool:
 
 def _build(folder: Path, requires: Sequence[str], base: Path) -> None:
     started = time.monotonic()
-    cutoff = _release_day(requires)
+    cutoff = _release_day(requires, base)
     dated = f", with the dependencies of {cutoff:%Y-%m-%d}" if cutoff else ""
     print(f"Installing {' '.join(requires)}{dated} (log: {folder / _LOG})", file=sys.stderr)
     if not (folder / _MANIFEST).exists() or not (folder / "bin" / "python").exists():
@@ -111,10 +112,10 @@ def _build(folder: Path, requires: Sequence[str], base: Path) -> None:
         _uv(folder, base, "venv", "--allow-existing", "--python", sys.executable, str(folder))
 
     options = ["--python", str(folder / "bin" / "python")]
-    options += ["--exclude-newer", cutoff.isoformat()] if cutoff else []
     options += installer_options(requires)
     # As a file, so that each line means what it would in a requirements.txt.
     lines = "".join(f"{line}\n" for line in requires)
+    options += _cutoff_options(cutoff, folder, base, options, lines) if cutoff else []
     reinstall = [f"--reinstall-package={name}" for name in _local_packages(folder)]
     _uv(folder, base, "pip", "install", *options, *reinstall, "-r", "-", stdin=lines)
 
@@ -128,12 +129,33 @@ def _build(folder: Path, requires: Sequence[str], base: Path) -> None:
     print(f"Installed in {time.monotonic() - started:.0f} s", file=sys.stderr)
 
 
+def _cutoff_options(
+    cutoff: datetime, folder: Path, base: Path, options: list[str], lines: str
+) -> list[str]:
+    """uv takes a file without an upload date for too new, so exempt each package that has one."""
+    undated: set[str] = set()
+    while True:
+        dated = ["--exclude-newer", cutoff.isoformat()]
+        dated += [f"--exclude-newer-package={name}=false" for name in sorted(undated)]
+        trial = ["pip", "install", "--dry-run", *options, *dated, "-r", "-"]
+        resolved, output = _try_uv(folder, base, *trial, stdin=lines)
+        if (found := set(_UNDATED.findall(output))) <= undated:
+            break
+        undated |= found
+    if undated:
+        # What an undated package needs may be newer than every pinned release.
+        outcome = "the cut-off does not apply to them" if resolved else "there is no cut-off"
+        names = ", ".join(sorted(undated))
+        print(f"The index gives no upload dates for {names}, so {outcome}.", file=sys.stderr)
+    return dated if resolved or not undated else []
+
+
 def _local_packages(folder: Path) -> list[str]:
     records = folder.glob("lib/python*/site-packages/*.dist-info/direct_url.json")
     return [r.parent.name.partition("-")[0] for r in records if b'"file:' in r.read_bytes()]
 
 
-def _release_day(requires: Sequence[str]) -> datetime | None:
+def _release_day(requires: Sequence[str], base: Path) -> datetime | None:
     """Just after the newest pinned release. An old vLLM breaks on today's transformers."""
     days = []
     for line in requires:
@@ -142,12 +164,22 @@ def _release_day(requires: Sequence[str]) -> datetime | None:
         except InvalidRequirement:
             continue
         if [clause.operator for clause in requirement.specifier] == ["=="]:
-            dates = published(requirement.name, requires)
-            days += [dates[version] for version in requirement.specifier.filter(dates)]
+            dates = published(requirement.name, requires, base)
+            if not (versions := list(requirement.specifier.filter(dates))):
+                print(f"No index says when {requirement} was released.", file=sys.stderr)
+            days += [dates[version] for version in versions]
     return max(days) + _SLACK if days else None
 
 
 def _uv(folder: Path, cwd: Path, *arguments: str, stdin: str = "") -> None:
+    succeeded, output = _try_uv(folder, cwd, *arguments, stdin=stdin)
+    if not succeeded:
+        tail = "\n".join(output.strip().splitlines()[-12:])
+        fault = re.search(r"Failed to (fetch|download)|No space left|timed out", tail)
+        raise (MachineFault if fault else BadInput)(f"uv could not install `requires`:\n{tail}")
+
+
+def _try_uv(folder: Path, cwd: Path, *arguments: str, stdin: str) -> tuple[bool, str]:
     try:
         from uv import find_uv_bin
     except ImportError as error:
@@ -156,8 +188,5 @@ def _uv(folder: Path, cwd: Path, *arguments: str, stdin: str = "") -> None:
         start = log.tell()
         command = [find_uv_bin(), "--no-python-downloads", "--color=never", *arguments]
         done = subprocess.run(command, cwd=cwd, input=stdin.encode(), stdout=log, stderr=log)
-        if done.returncode:
-            log.seek(start)
-            tail = "\n".join(log.read().strip().splitlines()[-12:])
-            fault = re.search(r"Failed to (fetch|download)|No space left|timed out", tail)
-            raise (MachineFault if fault else BadInput)(f"uv could not install `requires`:\n{tail}")
+        log.seek(start)
+        return not done.returncode, log.read()

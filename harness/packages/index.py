@@ -16,6 +16,7 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from packaging.version import Version
 
 from harness.errors import MachineFault
+from harness.packages.uv_config import index_url, uv_settings
 
 _INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL")
 
@@ -37,14 +38,17 @@ def releases(package: str, requires: Sequence[str] = (), base: Path = Path()) ->
         *_variable("UV_FIND_LINKS", ","),
         *_variable("PIP_FIND_LINKS"),
         *(_from(base, place) for place in _options(requires, "-f|--find-links")),
-        *_pages(package, requires),
+        *uv_settings(base).find_links,
+        *_pages(package, requires, base),
     ]
     return _releases(package, places)
 
 
-def published(package: str, requires: Sequence[str] = ()) -> dict[Version, datetime]:
+def published(
+    package: str, requires: Sequence[str] = (), base: Path = Path()
+) -> dict[Version, datetime]:
     """When each version was uploaded, as far as the indexes say."""
-    found = _releases(package, _pages(package, requires))
+    found = _releases(package, _pages(package, requires, base))
     return {release.version: release.date for release in found if release.date}
 
 
@@ -66,16 +70,20 @@ def _index_url() -> str | None:
     return next(filter(None, map(os.environ.get, _INDEX_VARIABLES)), None)
 
 
-def _pages(package: str, requires: Sequence[str]) -> list[str]:
-    if _is_set("PIP_NO_INDEX", "UV_NO_INDEX", "UV_OFFLINE") or "--no-index" in requires:
+def _pages(package: str, requires: Sequence[str], base: Path) -> list[str]:
+    settings = uv_settings(base)
+    turned_off = _is_set("PIP_NO_INDEX", "UV_NO_INDEX", "UV_OFFLINE") or "--no-index" in requires
+    if turned_off or settings.no_index:
         return []
+    defaults = [_index_url(), *_options(requires, "-i|--index-url"), *settings.default_indexes]
     indexes = [
-        _index_url() or next(_options(requires, "-i|--index-url"), "https://pypi.org/simple"),
-        *(re.sub(r"^[\w-]+=", "", named) for named in _variable("UV_INDEX")),
+        next(filter(None, defaults), "https://pypi.org/simple"),
+        *settings.extra_indexes,
+        *_variable("UV_INDEX"),
         *_variable("UV_EXTRA_INDEX_URL"),
         *_options(requires, "--extra-index-url"),
     ]
-    return [f"{index.rstrip('/')}/{canonicalize_name(package)}/" for index in indexes]
+    return [f"{index_url(index).rstrip('/')}/{canonicalize_name(package)}/" for index in indexes]
 
 
 def _is_set(*names: str) -> bool:
@@ -136,7 +144,9 @@ def _fetch(url: SplitResult) -> bytes:
     from pypi_simple import ACCEPT_JSON_PREFERRED, PyPISimple
 
     host = url.netloc.rpartition("@")[2]
-    login = (unquote(url.username), unquote(url.password or "")) if url.username else None
+    login = (
+        (unquote(url.username or ""), unquote(url.password or "")) if "@" in url.netloc else None
+    )
     try:
         with PyPISimple(auth=login) as client:
             response = client.s.get(

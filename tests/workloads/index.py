@@ -4,6 +4,7 @@ import io
 import json
 import threading
 import zipfile
+from base64 import b64encode
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -24,19 +25,22 @@ def wheel(name, version, source, needs=()):
 
 
 @contextmanager
-def serve(uploads):
-    """`uploads` pairs each day with a wheel. Yields the index's address."""
+def serve(uploads, login=None):
+    """`uploads` pairs each day (or None) with a wheel. Yields the index's address."""
     files = dict(file for _, file in uploads)
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
+            if login and self.headers["Authorization"] != f"Basic {b64encode(login).decode()}":
+                self.send_error(401)
+                return
             name = self.path.strip("/").rpartition("/")[2]
             listed = [
                 {
                     "filename": file,
                     "url": f"/{file}",
                     "hashes": {},
-                    "upload-time": f"{day}T12:00:00Z",
+                    **({"upload-time": f"{day}T12:00:00Z"} if day else {}),
                 }
                 for day, (file, _) in uploads
                 if file.startswith(f"{name}-")
