@@ -5,9 +5,7 @@ They import what they call inside the function, so that `--help` stays quick.
 
 import gc
 import io
-import signal
 import sys
-from types import FrameType
 from typing import Annotated
 
 import typer
@@ -31,6 +29,7 @@ from harness.cli import (
     run,
 )
 from harness.cli.faults import complain
+from harness.cli.interrupts import handle_interrupts
 from harness.errors import ExitCode
 
 app = typer.Typer(
@@ -74,18 +73,13 @@ def _options(
     pass
 
 
-def _interrupt(number: int, frame: FrameType | None) -> None:
-    raise KeyboardInterrupt
-
-
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     # A large run is millions of objects and no cycles; collecting took 40% of the time to read one.
     gc.set_threshold(100_000)
-    # CI cancels a job with SIGTERM, which deserves the same clean-up as Ctrl-C.
-    signal.signal(signal.SIGTERM, _interrupt)
+    handle_interrupts()
     try:
         app(prog_name="vram-harness")
     except Exception as error:

@@ -5,8 +5,9 @@ import os
 import pickle
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any, cast
 
 import psutil
@@ -69,10 +70,10 @@ class RayPool:
                 # Leases are fair and Ray is not, so queue for the lease.
                 [node] = self._nodes.values()
                 slot = stack.enter_context(leased(node, gpus, cancel, queued, scope))
-                stack.enter_context(_placed(bundle, self._head, cancel, lambda: None))
+                stack.enter_context(self._placed(bundle, cancel, lambda: None))
             else:
                 # Other Ray jobs go by Ray's GPU ids, so lease the very GPUs that it gave us.
-                group = stack.enter_context(_placed(bundle, self._head, cancel, queued))
+                group = stack.enter_context(self._placed(bundle, cancel, queued))
                 node, among = self._locate(group, gpus)
                 slot = stack.enter_context(leased(node, gpus, cancel, lambda: None, Scope(among)))
             yield slot
@@ -82,13 +83,34 @@ class RayPool:
             with suppress(MachineFault):
                 node.close()
 
+    @contextmanager
+    def _placed(
+        self, bundle: dict[str, float], cancel: threading.Event, queued: Callable[[], None]
+    ) -> Iterator[PlacementGroup]:
+        head = self._head
+        group = head.call(lambda: _request(bundle, self._nodes))
+        try:
+            queued()
+            while not head.call(lambda: group.wait(1)):
+                if cancel.is_set():
+                    raise Cancelled
+                living = (n for n in head.call(ray.nodes) if n["Alive"])
+                ours = (n["Resources"] for n in living if n["NodeID"] in self._nodes)
+                if not any(resources.get("GPU", 0) >= bundle["GPU"] for resources in ours):
+                    raise MachineFault(
+                        f"no living Ray node has {bundle['GPU']:g} GPUs, of those that the run "
+                        "began with"
+                    )
+            yield group
+        finally:
+            with suppress(RayError, MachineFault):
+                head.call(lambda: remove_placement_group(group))
+
     def _locate(self, group: PlacementGroup, count: int) -> tuple[Node, tuple[str, ...]]:
         task = _whereabouts.options(
             num_gpus=count, scheduling_strategy=PlacementGroupSchedulingStrategy(group)
         )
         node_id, ids = _get(task.remote(), self._head)
-        if node_id not in self._nodes:
-            raise MachineFault("Ray placed the case on a node that joined after the run began")
         node = self._nodes[node_id]
         gpus = node.machine().gpus
         # Ids are indices, or the entries of the CUDA_VISIBLE_DEVICES that the node started with.
@@ -106,35 +128,19 @@ def _whereabouts() -> tuple[str, list[str]]:
     return ray.get_runtime_context().get_node_id(), [str(gpu) for gpu in ray.get_gpu_ids()]
 
 
-def _request(bundle: dict[str, float]) -> PlacementGroup:
+def _request(bundle: dict[str, float], nodes: Iterable[str]) -> PlacementGroup:
     """GPUs that were freed a moment ago may be refused, and Ray retries only once a second."""
-    group: PlacementGroup = placement_group([bundle], strategy="STRICT_PACK")
+    # A node that joins later has not been checked, and may have other GPUs.
+    selector = {"ray.io/node-id": f"in({','.join(nodes)})"}
+    ask = partial(placement_group, [bundle], "STRICT_PACK", bundle_label_selector=[selector])
+    group: PlacementGroup = ask()
     for _ in range(_RETRIES):
         if placement_group_table(group)["stats"]["scheduling_state"] != "NO_RESOURCES":
             break
         remove_placement_group(group)
         time.sleep(0.02)
-        group = placement_group([bundle], strategy="STRICT_PACK")
+        group = ask()
     return group
-
-
-@contextmanager
-def _placed(
-    bundle: dict[str, float], head: HealthCheck, cancel: threading.Event, queued: Callable[[], None]
-) -> Iterator[PlacementGroup]:
-    group = head.call(lambda: _request(bundle))
-    try:
-        queued()
-        while not head.call(lambda: group.wait(1)):
-            if cancel.is_set():
-                raise Cancelled
-            living = (node["Resources"] for node in head.call(ray.nodes) if node["Alive"])
-            if not any(resources.get("GPU", 0) >= bundle["GPU"] for resources in living):
-                raise MachineFault(f"no living Ray node has {bundle['GPU']:g} GPUs")
-        yield group
-    finally:
-        with suppress(RayError, MachineFault):
-            head.call(lambda: remove_placement_group(group))
 
 
 # If it dies, the subreapers end its trees, and Ray starts a fresh one for the cases that are left.

@@ -1,5 +1,6 @@
 """Starts a private Ray cluster that touches only loopback, or joins someone else's."""
 
+import importlib
 import logging
 import os
 import secrets
@@ -23,6 +24,8 @@ _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would upload the working directory and start workers through uv.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # It takes SIGTERM for a crash, and prints a C++ stack.
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
 }
 _PRIVATE = {
     # Despite its name this applies on Linux too. Without it Ray asks for a route to 8.8.8.8.
@@ -43,6 +46,8 @@ _UNWANTED = (
     "node.Node.start_log_monitor",
     # Prints a dead node's log to stdout, in the middle of --json.
     "worker.print_to_stdstream",
+    # Its handlers drain the node for 30 s, and then exit with the signal's number.
+    "utils.set_sigterm_handler",
     # Opens GPU 0, which may be forbidden or lost.
     "accelerators.nvidia_gpu.NvidiaGPUAcceleratorManager.get_current_node_accelerator_type",
 )
@@ -59,19 +64,21 @@ def private_cluster(gpus: int) -> Iterator[str]:
         (scratch.path / "ray_bootstrap_config.yaml").write_text("{}\n")
         with _environ(_ALWAYS | _PRIVATE | {"RAY_AUTH_TOKEN": _TOKEN, "RAY_AUTH_MODE": "token"}):
             hidden = {"HOME": str(scratch.path), "CUDA_VISIBLE_DEVICES": None}
-            with _connection(
-                hidden,
-                address="local",
-                _node_ip_address="127.0.0.1",
-                include_dashboard=False,
-                # Ray starts a worker per CPU, and we need one.
-                num_cpus=1,
-                num_gpus=gpus,
-                resources={"TPU": 0},
-                object_store_memory=100 << 20,
-                _temp_dir=str(scratch.path),
-            ) as address:
-                _guard_agents(scratch)
+            with ExitStack() as stack:
+                connection = _connection(
+                    hidden,
+                    address="local",
+                    _node_ip_address="127.0.0.1",
+                    include_dashboard=False,
+                    # Ray starts a worker per CPU, and we need one.
+                    num_cpus=1,
+                    num_gpus=gpus,
+                    resources={"TPU": 0},
+                    object_store_memory=100 << 20,
+                    _temp_dir=str(scratch.path),
+                )
+                with _guarding_daemons(scratch):
+                    address = stack.enter_context(connection)
                 yield address
     finally:
         scratch.close()
@@ -81,13 +88,33 @@ def is_connected() -> bool:
     return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 
-def _guard_agents(scratch: Scratch) -> None:
-    """The raylet dies with us, but its agents then spend a minute calling the dead cluster."""
-    for child in psutil.Process().children():
-        with suppress(psutil.Error):
-            if child.name() == "raylet" and str(scratch.path) in " ".join(child.cmdline()):
-                for agent in child.children():
-                    scratch.guard(agent.pid)
+@contextmanager
+def _guarding_daemons(scratch: Scratch) -> Iterator[None]:
+    """Hands Ray's processes to the watchdog as they appear, since we may end at any moment.
+
+    The raylet dies with us, but its agents then spend a minute calling the dead cluster.
+    """
+    done = threading.Event()
+
+    def guard() -> None:
+        for child in psutil.Process().children():
+            with suppress(psutil.Error):
+                if str(scratch.path) in " ".join(child.cmdline()):
+                    for process in [child, *child.children()]:
+                        scratch.guard(process.pid)
+
+    def watch() -> None:
+        while not done.wait(0.1):
+            guard()
+
+    thread = threading.Thread(target=watch, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        guard()
 
 
 @contextmanager
@@ -113,6 +140,9 @@ def _connection(while_starting: dict[str, str | None], **options: Any) -> Iterat
         import ray
     except ImportError as error:
         raise MachineFault("this command needs Ray: pip install ray") from error
+
+    # For good: a thread that outlives the cluster would start another, with Ray's defaults.
+    importlib.import_module("ray._private.auto_init_hook").enable_auto_connect = False  # type: ignore[attr-defined]
 
     main = threading.current_thread() is threading.main_thread()
     on_sigterm = signal.getsignal(signal.SIGTERM)

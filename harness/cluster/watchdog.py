@@ -38,6 +38,7 @@ def main() -> None:
                 os.kill(pid, signal.SIGKILL)
     if line != "done\n":
         time.sleep(_PAUSE_SECONDS)
+    if line != "done\n" or wards:  # A ward may have written there until now.
         shutil.rmtree(sys.argv[1], ignore_errors=True)
 
 

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
 import psutil
@@ -124,6 +125,63 @@ def test_a_job_managers_sigterm_is_an_interruption_and_blames_no_case(whom, mach
     assert "has died" not in output
     assert statuses(tmp_path / "run") == ["pass", "skipped", "skipped"]
     real.assert_clean(family)
+
+
+def start_isolated(isolated, real, folder):
+    """Should a Ray with its default settings start after all, it can reach nothing."""
+    write(folder / "job.py", f"import signal; signal.signal(15, signal.SIG_IGN)\nif 1:{JOB}")
+    write(folder / "m.yaml", THREE_CASES)
+    command = [*isolated, *HARNESS, "run", "m.yaml", "--real", "--out", "run"]
+    env = environ(**real.env)
+    return subprocess.Popen(
+        command, cwd=folder, env=env, stderr=subprocess.PIPE, text=True, start_new_session=True
+    )
+
+
+def test_more_ctrl_cs_do_not_break_off_the_clean_up(machine, isolated, tmp_path):
+    real = machine(1)
+    run = start_isolated(isolated, real, tmp_path)
+    eventually((tmp_path / "holding").exists)
+    family = psutil.Process(run.pid).children(recursive=True)
+    for _ in range(5):
+        run.send_signal(signal.SIGINT)
+        time.sleep(0.2)
+    errors = run.communicate(timeout=60)[1]
+    assert (run.returncode, "Traceback" in errors) == (130, False), errors
+    assert statuses(tmp_path / "run") == ["pass", "skipped", "skipped"]
+    real.assert_clean(family)
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_sigterm_while_ray_starts_is_an_interruption(send, machine, isolated, tmp_path):
+    real = machine(1)
+    run = start_isolated(isolated, real, tmp_path)
+
+    def agents():
+        with suppress(psutil.NoSuchProcess):
+            children = psutil.Process(run.pid).children()
+            return [p for child in children if child.name() == "raylet" for p in child.children()]
+
+    family = eventually(agents)
+    send(run.pid, signal.SIGTERM)
+    errors = run.communicate(timeout=25)[1]
+    assert (run.returncode, "Traceback" in errors) == (130, False), errors
+    real.assert_clean(family)
+
+
+def test_no_ray_starts_by_itself_after_ours_has_ended(isolated):
+    program = """if 1:
+        import ray
+        from harness.cluster.ray_start import private_cluster
+        with private_cluster(1):
+            pass
+        try:
+            ray.nodes()
+        except ray.exceptions.RaySystemError:
+            print("refused", ray.is_initialized())
+    """
+    said = subprocess.check_output([*isolated, sys.executable, "-c", program], env=environ())
+    assert said == b"refused False\n"
 
 
 def test_a_broken_gpu_is_no_finding(machine, tmp_path):

@@ -40,6 +40,18 @@ def played(tmp_path_factory, isolated):
         """,
     )
     write(
+        folder / "joining.sh",
+        "echo $NODE; touch holding; while [ ! -e joined ]; do sleep 0.05; done; sleep 0.5",
+    )
+    write(
+        folder / "joining.yaml",
+        """
+        workload: {kind: command, run: "sh joining.sh {n}", launch: once}
+        params: {gpus: 2}
+        matrix: {n: [1, 2, 3]}
+        """,
+    )
+    write(
         folder / "wide.yaml",
         "{workload: {kind: command, run: id, launch: once}, params: {gpus: 3}}",
     )
@@ -94,6 +106,12 @@ def test_cases_spread_and_their_logs_and_events_come_back(played):
         [line] = {log_of(run, case, f"rank{n}").splitlines()[-1] for n in (0, 1)}
         said.add(line)
     assert said == {"node first sees ['spread']", "node second sees []"}
+
+
+def test_a_node_that_joins_during_a_run_is_left_to_the_next(played):
+    run = json.loads(played("joining.json"))
+    assert played("joining.code") == "0\n"
+    assert [log_of(run, case, "command") for case in run["cases"]] == ["first\n"] * 3
 
 
 def test_a_request_that_no_node_can_hold_fails(played):

@@ -13,6 +13,11 @@ NODE=first $ray --head --port 6379 --include-dashboard false --temp-dir "$TMPDIR
 first=$!
 trap 'kill $first ${second:-} 2>/dev/null; wait' EXIT
 await grep -q "Ray runtime started" first.log
+
+# The second node joins while this run's first case holds the first node.
+$harness joining.yaml --out runs/joining > joining.json &
+run=$!
+await test -e holding
 # Ray refuses a second node under the switch that keeps the first on loopback.
 NODE=second RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=1 \
   unshare --mount sh -c 'mount -t tmpfs none "$0/runs" && exec "$@"' "$PWD" \
@@ -21,6 +26,8 @@ second=$!
 await grep -q "Ray runtime started" second.log
 
 set +e
+touch joined
+wait $run; echo $? > joining.code
 $harness spread.yaml --out runs/spread > spread.json; echo $? > spread.code
 $harness wide.yaml 2> wide.txt; echo $? > wide.code
 $harness wide.yaml --emulate 4xL4 2> unplaceable.txt; echo $? > unplaceable.code
