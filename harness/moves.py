@@ -55,6 +55,7 @@ MOVES = {
     "gate": "run.reruns",
     "gate:updated_baseline": "compare.update:",
     "gpus.profiles:Line": ":OneLine",
+    "matrix.document:MAX_DEPTH": "bounded_yaml:",
     "matrix.workload:Kind": "matrix.kinds:WorkloadKind",
     "matrix.workload:Launch": ":LaunchMode",
     "probe": "injected.probe",

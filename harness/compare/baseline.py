@@ -6,6 +6,7 @@ from pathlib import Path
 import yaml
 from pydantic import BaseModel, ConfigDict, Field
 
+from harness.bounded_yaml import load_yaml
 from harness.compare.growth import graph_costs
 from harness.errors import BadInput
 from harness.metrics import Metrics
@@ -171,7 +172,7 @@ class Baseline(BaseModel):
         if path.is_dir() or path.name == "run.json" or _PRINTED_RUN.match(text := read_text(path)):
             return cls.of(open_run(path))
         try:
-            document = yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+            document = load_yaml(text)
         except yaml.YAMLError as error:
             raise BadInput(f"{path} is damaged, perhaps by a merge: {error}") from error
         if not isinstance(document, dict) or "baseline" not in document:

@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from harness.bounded_yaml import load_yaml
 from harness.errors import BadInput
 from harness.text import read_text
 from harness.units import format_size, parse_size
@@ -233,7 +234,7 @@ def _locate(name_or_path: str, base: Path) -> Path:
 
 def _read(path: Path) -> dict[Any, Any]:
     try:
-        document = yaml.safe_load(read_text(path))
+        document = load_yaml(read_text(path))
     except (yaml.YAMLError, ValueError) as error:
         raise BadInput(f"{path} is not valid YAML: {error}") from None
     if not isinstance(document, dict):

@@ -5,22 +5,19 @@ lets a duplicate key win silently, and reads `no` as false and `0.10` as 0.1.
 """
 
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from harness.bounded_yaml import TOO_DEEP, OverLimit, bounded_events
 from harness.matrix.location import Items, Location, Table, Text
 from harness.text import read_text
 from harness.units import MiB
 
 MAX_FILE_BYTES = 4 * MiB
 MAX_VALUES = 500_000
-MAX_DEPTH = 32
 
-_TOO_DEEP = f"values are nested past the limit of {MAX_DEPTH} levels"
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _LINE_START = re.compile(r"^[ \xa0]*(-[ \xa0]+)?([\w.-]+:[ \xa0]+)?", re.MULTILINE)
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _STANDARD_TAGS = {None, "!"} | {
@@ -59,10 +56,8 @@ class _Builder:
         self._source = source
         self._numbered = numbered
         self._text = text
-        self._events: Iterator[Any] = yaml.parse(text, Loader=_LOADER)
-        #: Each anchor's value, with what an alias to it adds to the count and to the depth.
-        self._anchors: dict[str, tuple[Any, int, int]] = {}
-        self._count = 0
+        self._events = bounded_events(text, MAX_VALUES)
+        self._anchors: dict[str, Any] = {}
 
     def build(self) -> Any:
         root = None
@@ -70,7 +65,7 @@ class _Builder:
             for event in self._events:
                 if isinstance(event, yaml.DocumentStartEvent):
                     first = next(self._events)
-                    document, _ = self._value(first, depth=0)
+                    document = self._value(first)
                     if root is not None and document is not None:
                         raise self._at(first.start_mark.line).error(
                             "a second YAML document starts here; keep one matrix in each file"
@@ -89,54 +84,39 @@ class _Builder:
     def _at(self, index: int) -> Location:
         return Location(self._source, index + 1 if self._numbered else None)
 
-    def _value(self, event: Any, depth: int) -> tuple[Any, int]:
-        """The value that starts with `event`, and how many levels it has below it."""
+    def _value(self, event: Any) -> Any:
+        """The value that starts with `event`."""
         at = self._at(event.start_mark.line)
         if isinstance(event, yaml.AliasEvent):
-            if event.anchor not in self._anchors:
-                raise at.error(f"*{event.anchor} refers to no finished &{event.anchor} above it")
-            value, count, height = self._anchors[event.anchor]
-            self._charge(count, depth + height, at)
-            if value is not None:
+            if (value := self._anchors[event.anchor]) is not None:
                 value.aliased = True
-            return value, height
+            return value
         if event.tag not in _STANDARD_TAGS:
             raise at.error(f"the tag {event.tag} is not supported; quote text that starts with !")
 
-        before, height = self._count, 0
         if isinstance(event, yaml.ScalarEvent):
-            # Long text counts as many values, or aliases could multiply it for free.
-            self._charge(1 + len(event.value) // 32, depth, at)
             quoted = bool(event.style) or str(event.tag).endswith(":str")
             value = None if event.value in _NULLS and not quoted else _text(event.value, at, quoted)
         else:
-            self._charge(1, depth, at)
             children = Items()
             children.at = at
             while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
-                item, below = self._value(child, depth + 1)
-                children.append(item)
-                height = max(height, below + 1)
+                children.append(self._value(child))
             value = _table(children) if isinstance(event, yaml.MappingStartEvent) else children
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._count - before, height)
-        return value, height
-
-    def _charge(self, count: int, depth: int, at: Location) -> None:
-        self._count += count
-        if self._count > MAX_VALUES:
-            raise at.error(f"with aliases expanded, this passes the limit of {MAX_VALUES:,} values")
-        if depth > MAX_DEPTH:
-            raise at.error(_TOO_DEEP)
+            self._anchors[event.anchor] = value
+        return value
 
     def _syntax_error(self, error: yaml.MarkedYAMLError, lines: list[str]) -> Exception:
         index = min(error.problem_mark.line if error.problem_mark else 0, len(lines) - 1)
+        if isinstance(error, OverLimit):
+            return self._at(index).error(str(error.problem))
         message = f"not valid YAML: {error.problem}"
         if error.context_mark and error.context_mark.line != index:
             message += f" ({error.context} from line {error.context_mark.line + 1})"
         if "nesting depth" in message:
             # The parser reads ahead, and may meet its own limit before we meet ours.
-            message = _TOO_DEEP
+            message = TOO_DEEP
         elif re.match(r" *\t", lines[index]):
             message += ". Indent with spaces, not tabs."
         elif lines[index].lstrip().startswith("```"):

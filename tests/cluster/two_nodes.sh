@@ -15,7 +15,7 @@ trap 'kill $first ${second:-} 2>/dev/null; wait' EXIT
 await grep -q "Ray runtime started" first.log
 
 # The second node joins while this run's first case holds the first node.
-$harness joining.yaml --out runs/joining > joining.json &
+$harness joining.yaml --out joining > joining.json &
 run=$!
 await test -e holding
 # Ray refuses a second node under the switch that keeps the first on loopback.

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from harness.bounded_yaml import load_yaml
 from harness.errors import BadInput
 from harness.text import read_text
 
@@ -43,7 +44,7 @@ class Template:
         if path is None:
             return cls()
         try:
-            document = yaml.load(read_text(path), _Loader)
+            document = load_yaml(read_text(path), _Loader)
         except yaml.YAMLError as error:
             raise BadInput(f"{path} is not YAML: {error}") from error
         shared = _read(document, str(path))
