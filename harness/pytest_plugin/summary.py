@@ -28,7 +28,7 @@ class _Summary:
     def __init__(self, run: Run) -> None:
         self._run = run
 
-    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+    def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
         run = self._run
         terminalreporter.section(f"vram-harness on {wording.hardware(run)}")
         if run.cases and terminalreporter.verbosity >= 0:
