@@ -91,7 +91,7 @@ class RayPool:
         group = head.call(lambda: _request(bundle, self._nodes))
         try:
             queued()
-            while not head.call(lambda: group.wait(1)):
+            while not head.call(lambda: self._is_ready(group)):
                 if cancel.is_set():
                     raise Cancelled
                 living = (n for n in head.call(ray.nodes) if n["Alive"])
@@ -105,6 +105,20 @@ class RayPool:
         finally:
             with suppress(RayError, MachineFault):
                 head.call(lambda: remove_placement_group(group))
+
+    def _is_ready(self, group: PlacementGroup) -> bool:
+        """Waits a moment for the group to be placed on a node that is alive."""
+        try:
+            if not group.wait(1):
+                return False
+            [node_id] = placement_group_table(group)["bundles_to_node_id"].values()
+        except Exception as error:  # Ray's error for a group that is gone has no class.
+            raise MachineFault(f"Ray lost the case's placement group: {error}") from error
+        # Ray takes 15 s to notice a node's death, and then moves what it has placed there.
+        if node_id and cast(_RemoteNode, self._nodes[node_id]).is_alive():
+            return True
+        time.sleep(0.2)
+        return False
 
     def _locate(self, group: PlacementGroup, count: int) -> tuple[Node, tuple[str, ...]]:
         task = _whereabouts.options(
@@ -132,7 +146,8 @@ def _request(bundle: dict[str, float], nodes: Iterable[str]) -> PlacementGroup:
     """GPUs that were freed a moment ago may be refused, and Ray retries only once a second."""
     # A node that joins later has not been checked, and may have other GPUs.
     selector = {"ray.io/node-id": f"in({','.join(nodes)})"}
-    ask = partial(placement_group, [bundle], "STRICT_PACK", bundle_label_selector=[selector])
+    # One bundle is on one node anyway, and under STRICT_PACK older Rays ignore the selector.
+    ask = partial(placement_group, [bundle], "PACK", bundle_label_selector=[selector])
     group: PlacementGroup = ask()
     for _ in range(_RETRIES):
         if placement_group_table(group)["stats"]["scheduling_state"] != "NO_RESOURCES":
@@ -188,6 +203,13 @@ class _RemoteNode:
         strategy = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
         actor = cast(Any, _NodeActor).options(scheduling_strategy=strategy, max_concurrency=64)
         self._actor = actor.remote(pickle.dumps(settings))
+
+    def is_alive(self) -> bool:
+        try:
+            self._health_checks[1].check()
+        except MachineFault:
+            return False
+        return True
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         return lambda *args: _get(self._actor.serve.remote(method, *args), *self._health_checks)

@@ -24,6 +24,8 @@ _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Under `uv run`, Ray would upload the working directory and start workers through uv.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Older Rays print a tip about this at each start.
+    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
     # It takes SIGTERM for a crash, and prints a C++ stack.
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
 }
@@ -141,6 +143,9 @@ def _connection(while_starting: dict[str, str | None], **options: Any) -> Iterat
     except ImportError as error:
         raise MachineFault("this command needs Ray: pip install ray") from error
 
+    # If Ray was imported earlier, as by a test suite, it has read its variables already.
+    with suppress(AttributeError):
+        ray._raylet.Config.initialize("")
     # For good: a thread that outlives the cluster would start another, with Ray's defaults.
     importlib.import_module("ray._private.auto_init_hook").enable_auto_connect = False  # type: ignore[attr-defined]
 

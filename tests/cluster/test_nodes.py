@@ -110,7 +110,7 @@ def test_cases_spread_and_their_logs_and_events_come_back(played):
 
 def test_a_node_that_joins_during_a_run_is_left_to_the_next(played):
     run = json.loads(played("joining.json"))
-    assert played("joining.code") == "0\n"
+    assert played("joining.code") == "0\n", played("joining.txt")
     assert [log_of(run, case, "command") for case in run["cases"]] == ["first\n"] * 3
 
 

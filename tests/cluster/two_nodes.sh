@@ -5,7 +5,7 @@ ray="$PYTHON -m ray.scripts.scripts start --block --num-cpus 1 --num-gpus 2
   --node-ip-address 127.0.0.1 --object-store-memory 100000000 --disable-usage-stats"
 harness="$PYTHON -m harness run --ray-address 127.0.0.1:6379 --emulate 2xL4 --json"
 await() {
-  for _ in $(seq 600); do "$@" 2>/dev/null && return; sleep 0.1; done
+  for _ in $(seq 1200); do "$@" 2>/dev/null && return; sleep 0.1; done
   echo "never true: $*"; exit 1
 }
 
@@ -15,7 +15,7 @@ trap 'kill $first ${second:-} 2>/dev/null; wait' EXIT
 await grep -q "Ray runtime started" first.log
 
 # The second node joins while this run's first case holds the first node.
-$harness joining.yaml --out joining > joining.json &
+$harness joining.yaml --out joining > joining.json 2> joining.txt &
 run=$!
 await test -e holding
 # Ray refuses a second node under the switch that keeps the first on loopback.

@@ -33,6 +33,7 @@ def test_keeps_the_users_preload_and_keeps_caches_apart(box, tmp_path):
     base = {**os.environ, "LD_PRELOAD": "libm.so.6 libz.so.1", "TRITON_CACHE_DIR": str(tmp_path)}
     added = box.environment(sys.executable, base)
     assert added["LD_PRELOAD"].split(":")[:-1] == ["libm.so.6", "libz.so.1"]
+    assert added["FLASHINFER_NO_DOWNLOAD"] == "1"
     assert added["TRITON_CACHE_DIR"] == str(tmp_path / "emulated/NVIDIA-L4")
     assert {"TORCHINDUCTOR_CACHE_DIR", "VLLM_CACHE_ROOT"} <= set(added)
     assert box.environment(sys.executable, base | added)["LD_PRELOAD"] == added["LD_PRELOAD"]
