@@ -145,7 +145,7 @@ def _connection(while_starting: dict[str, str | None], **options: Any) -> Iterat
 
     # If Ray was imported earlier, as by a test suite, it has read its variables already.
     with suppress(AttributeError):
-        ray._raylet.Config.initialize("")
+        importlib.import_module("ray._raylet").Config.initialize("")
     # For good: a thread that outlives the cluster would start another, with Ray's defaults.
     importlib.import_module("ray._private.auto_init_hook").enable_auto_connect = False  # type: ignore[attr-defined]
 

@@ -88,7 +88,7 @@ class _Builder:
         """The value that starts with `event`."""
         at = self._at(event.start_mark.line)
         if isinstance(event, yaml.AliasEvent):
-            if (value := self._anchors[event.anchor]) is not None:
+            if (value := self._anchors[str(event.anchor)]) is not None:
                 value.aliased = True
             return value
         if event.tag not in _STANDARD_TAGS:
