@@ -286,6 +286,7 @@ def _runner(
     """Refuses what cannot start before it makes a folder. `others` need only fit the box."""
     with open_session(options, matrix) as session:
         matrix.check_fits([*cases, *others], session.widest)
+        matrix.check_cards((gpu.name, m.profile) for m in session.machines for gpu in m.gpus)
         matrix.check_models([*cases, *others])
         checkout = Checkout.around(Path.cwd())
         planner = Planner(checkout, options.python, stacks=options.stacks, machine=session.identity)

@@ -81,6 +81,7 @@ class Node:
         if self._box is None:
             return machine
         profile = self._box.spec.profile
+        machine = replace(machine, profile=profile.name)
         return replace(machine, checked=bool(profile.checked), error_share=profile.error_share)
 
     def python(self, requires: tuple[str, ...], base: Path) -> str:

@@ -10,10 +10,11 @@ from harness.results.model import CaseResult, Finding, Run, Tolerance
 
 def judge(case: Case, result: CaseResult, gpu_name: str) -> CaseResult:
     """A copy of the result, with a finding for an unexpected status and each broken budget."""
-    expected = case.expected_status(gpu_name)
+    profile = result.environment.profile if result.environment else None
+    expected = case.expected_status(gpu_name, profile)
     findings = []
     if result.status == expected:
-        kind, failure = case.expected_kind(gpu_name), result.failure
+        kind, failure = case.expected_kind(gpu_name, profile), result.failure
         if kind and failure and failure.kind != kind:
             findings.append(Finding(kind="status", message=f"expected {kind}, got {failure.kind}"))
     elif result.status != "skipped":

@@ -28,6 +28,8 @@ _CACHES = {
     "VLLM_CACHE_ROOT": "vllm",
     "DG_JIT_CACHE_DIR": "deep_gemm",
 }
+#: Set unless the user did. FlashInfer's sampler is compiled with nvcc at start-up.
+ENGINE_VARIABLES = {"VLLM_USE_FLASHINFER_SAMPLER": "0"}
 
 
 class EmulatedBox:
@@ -93,10 +95,9 @@ class EmulatedBox:
             "TRITON_LIBCUDA_PATH": str(libraries),
             # On Hopper PyTorch would pick cuDNN's attention, and cuDNN cannot be emulated.
             "TORCH_CUDNN_SDPA_DEPRIORITIZED": "1",
-            # FlashInfer's sampler is compiled with nvcc at start-up. Results record this setting.
-            "VLLM_USE_FLASHINFER_SAMPLER": base.get("VLLM_USE_FLASHINFER_SAMPLER", "0"),
             # Kernels that will never run are not worth fetching.
             "FLASHINFER_NO_DOWNLOAD": base.get("FLASHINFER_NO_DOWNLOAD", "1"),
+            **{name: base.get(name, value) for name, value in ENGINE_VARIABLES.items()},
         }
         paths = base.get("PYTHONPATH", "").split(":") if base.get("PYTHONPATH") else []
         variables["PYTHONPATH"] = ":".join(dict.fromkeys([str(_STARTUP), *paths]))

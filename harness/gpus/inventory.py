@@ -48,6 +48,8 @@ class Machine:
     error_share: float = 0.0
     #: A sentence for each GPU that cannot be used.
     left_out: tuple[str, ...] = ()
+    #: For an emulated box: its profile's name.
+    profile: str | None = None
 
     @property
     def has_mig(self) -> bool:

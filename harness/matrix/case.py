@@ -106,12 +106,12 @@ class Case:
             return "cuda_graph_sizes" in self.placeholders
         return name in ("dp", "tp", "pp") and value_of(self.settings, "gpus") is None
 
-    def expected_status(self, gpu_name: str) -> str:
-        expectation = self._expectation(gpu_name)
+    def expected_status(self, gpu_name: str, profile: str | None = None) -> str:
+        expectation = self._expectation(gpu_name, profile)
         return expectation.status if expectation else "pass"
 
-    def expected_kind(self, gpu_name: str) -> str | None:
-        expectation = self._expectation(gpu_name)
+    def expected_kind(self, gpu_name: str, profile: str | None = None) -> str | None:
+        expectation = self._expectation(gpu_name, profile)
         return expectation.kind if expectation else None
 
     def read_setting(self, assignment: str, option: str = "--set") -> tuple[str, Any]:
@@ -157,11 +157,11 @@ class Case:
             )
         return workload
 
-    def _expectation(self, gpu_name: str) -> Expectation | None:
+    def _expectation(self, gpu_name: str, profile: str | None = None) -> Expectation | None:
         """The rule with the most conditions, and of those the last."""
         matching = [
             rule
             for rule in reversed(self.plan.expectations)
-            if rule.when.holds(self.settings, self.plan.vocabulary) and rule.covers(gpu_name)
+            if rule.when.holds(self.settings, self.plan.vocabulary) and rule.covers(gpu_name, profile)
         ]
         return max(matching, key=lambda rule: rule.specificity, default=None)

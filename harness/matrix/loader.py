@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.errors import BadInput
 from harness.matrix.axis import read_axis
+from harness.matrix.cards import CardNames
 from harness.matrix.case import Case
 from harness.matrix.checks import check_case, check_gpus, check_model, check_placeholder_names
 from harness.matrix.document import read_assignment, read_document
@@ -43,6 +44,13 @@ class Matrix:
     def check_fits(self, cases: Iterable[Case], gpus: int) -> None:
         for case in cases:
             check_gpus(case, gpus)
+
+    def check_cards(self, gpus: Iterable[tuple[str, str | None]]) -> None:
+        """Refuse a `gpu` in `expect` that is unknown, and none of these cards or profiles."""
+        known = CardNames(self.path.parent, self.emulate, gpus)
+        for rule in self.cases[0].plan.expectations if self.cases else ():
+            for card in rule.cards:
+                known.require(card, rule.when.at)
 
     def check_models(self, cases: Iterable[Case]) -> None:
         """Fetch the configs of hub models and check against them; loading uses no network."""
@@ -125,6 +133,9 @@ def _read_expectation(
 ) -> Expectation:
     rule = spec.expect[index]
     cards = read_cards(rule.when["gpu"], locate(rule.when, at)) if "gpu" in rule.when else ()
+    for card in cards:
+        # Any other name may be that of a profile which only the command line gives.
+        CardNames(plan.base, spec.emulate).refuse_misspelt(card, locate(rule.when["gpu"], at))
     when = {key: value for key, value in rule.when.items() if key != "gpu"}
     condition = read_condition(when, at, plan.vocabulary, names)
     return Expectation(condition, cards, rule.status, rule.kind)

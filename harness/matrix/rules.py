@@ -1,13 +1,12 @@
 """Which cases an `exclude` or `expect` entry means."""
 
-import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 from harness.matrix import values
+from harness.matrix.cards import card_words, is_card, is_profile
 from harness.matrix.labels import UNSET
 from harness.matrix.location import Location, sample, suggest
 from harness.matrix.parameters import Setting, Vocabulary
@@ -38,8 +37,11 @@ class Expectation:
     def specificity(self) -> int:
         return len(self.when.allowed) + bool(self.cards)
 
-    def covers(self, gpu_name: str) -> bool:
-        return not self.cards or any(is_card(card, gpu_name) for card in self.cards)
+    def covers(self, gpu_name: str, profile: str | None = None) -> bool:
+        """Whether it is meant for this card, or for the profile that emulates it."""
+        return not self.cards or any(
+            is_card(card, gpu_name) or is_profile(card, profile) for card in self.cards
+        )
 
 
 @dataclass(frozen=True)
@@ -52,23 +54,12 @@ class DeclaredBoundary:
     repeat: int
 
 
-def is_card(card: str, gpu_name: str) -> bool:
-    """Whether each word of `card` is a whole word of NVML's name, so that L4 is not an L40S."""
-    words = _card_words(gpu_name)
-    joined = {first + second for first, second in pairwise(words)}
-    return joined.union(words).issuperset(_card_words(card))
-
-
-def _card_words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=\d) ?gi?b\b", "", name.lower()))
-
-
 def read_cards(value: Any, at: Location) -> tuple[str, ...]:
     try:
         cards = tuple(map(values.text, value if isinstance(value, list) else [value]))
     except ValueError as error:
         raise at.error(f"gpu: {error}") from None
-    if not cards or not all(map(_card_words, cards)):
+    if not cards or not all(map(card_words, cards)):
         raise at.error("gpu: name a card, such as L4 or A100-40")
     return cards
 

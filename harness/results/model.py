@@ -104,6 +104,8 @@ class Environment(BaseModel):
     #: PYTORCH_ALLOC_CONF, under either of its names.
     allocator: str | None = None
     commit: str | None = None
+    #: The name of the device profile, where the card is emulated.
+    profile: str | None = None
 
 
 class Finding(BaseModel):

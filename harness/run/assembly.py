@@ -11,6 +11,7 @@ from harness.diagnosis.survival import first_fatal_oom
 from harness.matrix import Case
 from harness.measure.events import Trace, read_traces
 from harness.measure.marginal import mark_headroom, mark_marginal
+from harness.measure.plausibility import check_figures
 from harness.measure.ranks import derive_ranks, result_of
 from harness.metrics import Metrics
 from harness.results.model import CaseResult, Environment, RankResult
@@ -41,6 +42,7 @@ def assemble(
         for rank, measured in zip(ranks, results, strict=True):
             measured.metrics.caught_ooms = measured.caught_ooms
             measured.metrics.oom_deaths = sum(death.trace is rank.trace for death in deaths)
+    doubts = check_figures(ranks, results, folder / "logs", finished=status == "pass")
     result = CaseResult(
         id=case.id,
         params=case.params,
@@ -51,7 +53,7 @@ def assemble(
         lower_bound=status != "pass",
         ranks=results,
         tolerances=tolerances_of(case),
-        notes=_notes(traces, results, outcome, status),
+        notes=_notes(traces, results, outcome, status) + doubts,
         unknown_calls=outcome.unknown_calls,
         environment=_environment(traces, outcome, commit),
         seconds=round(outcome.ended - outcome.started, 2),
@@ -112,4 +114,5 @@ def _environment(traces: list[Trace], outcome: Outcome, commit: str | None) -> E
         compile_cache=min(filter(None, caches), default=None),
         allocator=cuda.get("allocator"),
         commit=commit,
+        profile=outcome.machine.profile,
     )

@@ -1,15 +1,16 @@
 """Turns a recorded vLLM engine into a matrix, so that a script with no flags can be searched."""
 
 import os
+import textwrap
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from harness.emulator.box import ENGINE_VARIABLES
 from harness.measure.events import Event, read_traces
 from harness.results.model import CaseResult
 
-_HEADER = "# vLLM's resolved arguments, as recorded. It runs with dummy weights.\n"
 _IMPLIED = {"dp": 1, "tp": 1, "pp": 1, "expert_parallel": False}
 
 
@@ -19,7 +20,7 @@ def save_matrices(run_dir: Path, result: CaseResult, emulate: str | None) -> lis
     for trace in read_traces(run_dir / str(result.folder) / "events"):
         for event in trace.all("arguments"):
             # Data-parallel ranks each resolve the same arguments.
-            engines[repr(event["params"])] = event
+            engines[repr((event["params"], event["variables"]))] = event
     files = []
     for number, event in enumerate(reversed(engines.values())):
         name = f"matrix-{len(engines) - number}" if number else "matrix"
@@ -29,12 +30,12 @@ def save_matrices(run_dir: Path, result: CaseResult, emulate: str | None) -> lis
             (run_dir / f"{name}-model" / "config.json").write_text(event["model_config"], "utf-8")
             params["model"] = f"./{name}-model"
         workload: dict[str, Any] = {"kind": "vllm", "python": event["python"]}
-        if result.environment and result.environment.engine_variables:
-            workload["env"] = result.environment.engine_variables
+        emulators = _set_by_emulator(event["variables"]) if result.emulated else []
+        env = {k: v for k, v in event["variables"].items() if k not in emulators}
         if result.environment and result.environment.allocator:
-            workload["env"] = workload.get("env", {}) | {
-                "PYTORCH_CUDA_ALLOC_CONF": result.environment.allocator
-            }
+            env["PYTORCH_CUDA_ALLOC_CONF"] = result.environment.allocator
+        if env:
+            workload["env"] = env
         matrix = {
             "name": "recorded",
             **({"emulate": emulate} if emulate else {}),
@@ -43,8 +44,36 @@ def save_matrices(run_dir: Path, result: CaseResult, emulate: str | None) -> lis
         }
         text = yaml.safe_dump(matrix, sort_keys=False, default_flow_style=None, allow_unicode=True)
         files.append(run_dir / f"{name}.yaml")
-        files[-1].write_text(_HEADER + text, encoding="utf-8")
+        files[-1].write_text(_header(event, result, emulators) + text, encoding="utf-8")
     return files
+
+
+def _set_by_emulator(variables: dict[str, str]) -> list[str]:
+    return [
+        name
+        for name, value in ENGINE_VARIABLES.items()
+        if variables.get(name) == value and name not in os.environ
+    ]
+
+
+def _header(event: Event, result: CaseResult, emulators: list[str]) -> str:
+    lines = ["The arguments that the program gave vLLM. This matrix runs with dummy weights."]
+    if context := event["params"].get("engine_args.usage_context"):
+        entry_point = "`vllm serve`" if context == "OPENAI_API_SERVER" else "its entry point"
+        lines.append(f"usage_context selects the defaults of {entry_point}, not those of LLM().")
+    if defaults := event["defaults"]:
+        card = result.environment.gpu if result.environment else "that card"
+        lines.append(f"vLLM chooses the rest anew on each card. On {card} it chose:")
+        for name, value in defaults.items():
+            shown = ",".join(map(str, value)) if isinstance(value, list) else value
+            lines.append(f"  {name}: {shown}")
+    for name in emulators:
+        lines += textwrap.wrap(
+            f"{name}={ENGINE_VARIABLES[name]} is left out, since the emulator sets it. "
+            "Add it under env if the program sets it too.",
+            width=98,
+        )
+    return "".join(f"# {line}\n" for line in lines)
 
 
 def _requests(result: CaseResult, dp: int) -> dict[str, int]:

@@ -6,6 +6,22 @@ from pathlib import Path
 from typing import Any
 
 MODEL_TYPES = ("granitemoe", "llama", "mistral", "mixtral", "qwen2", "qwen3", "qwen3_moe")
+#: The least that each count may be.
+_COUNTS = {
+    "vocab_size": 1,
+    "max_position_embeddings": 1,
+    "num_hidden_layers": 1,
+    "hidden_size": 1,
+    "intermediate_size": 1,
+    "num_attention_heads": 1,
+    "num_key_value_heads": 1,
+    "head_dim": 1,
+    "decoder_sparse_step": 1,
+    "num_experts": 0,
+    "num_local_experts": 0,
+    "num_experts_per_tok": 0,
+    "moe_intermediate_size": 0,
+}
 
 
 @dataclass(frozen=True)
@@ -60,6 +76,12 @@ class ModelConfig:
             )
         if "quantization_config" in raw:
             raise ValueError("the reference engine does not run quantized models")
+        for name, least in _COUNTS.items():
+            if name in raw and (type(raw[name]) is not int or raw[name] < least):
+                raise ValueError(
+                    f"{name} is {json.dumps(raw[name])}, but must be a whole number of at least "
+                    f"{least}, with no quotes and no decimal point"
+                )
 
         num_heads = raw["num_attention_heads"]
         head_dim = raw.get("head_dim", raw["hidden_size"] // num_heads)

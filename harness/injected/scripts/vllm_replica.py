@@ -15,6 +15,7 @@ from typing import Any
 
 import vram_probe
 from vram_probe.vllm import versions
+from vram_probe.wrapping import around
 
 _OUTPUT_TOKENS = 4
 #: Token ids stay below this, which every vocabulary has.
@@ -39,6 +40,9 @@ def main(order: dict[str, Any], model: str, cache: str) -> None:
             arguments.setdefault("skip_tokenizer_init", True)
     if order["dense"] and "VLLM_DP_SIZE" in os.environ and not versions.joins_dense_replicas():
         _stand_alone()
+
+    if context := arguments.pop("usage_context", None):
+        _use_defaults_of(context)
 
     llm = vllm.LLM(**arguments)
     _serve(llm.llm_engine, vllm.SamplingParams, **order["requests"])
@@ -76,6 +80,21 @@ def _serve(
             return
         engine.step()
     engine.abort_request(list(map(str, range(num_prompts))))
+
+
+def _use_defaults_of(name: str) -> None:
+    """vLLM picks batch sizes by card and by entry point, and `LLM()` can name no other one."""
+    from vllm.engine.arg_utils import EngineArgs
+    from vllm.usage.usage_lib import UsageContext
+
+    if name not in UsageContext.__members__:
+        choices = ", ".join(UsageContext.__members__)
+        raise ValueError(f"engine_args.usage_context is {name!r}; choose from {choices}")
+
+    def create(call: Any, arguments: Any, usage_context: Any = None, **others: Any) -> Any:
+        return call(arguments, UsageContext[name], **others)
+
+    around(EngineArgs, "create_engine_config", create)
 
 
 def _stand_alone() -> None:

@@ -15,13 +15,26 @@ from ..recorder import guarded, recorder
 from ..wrapping import around
 from . import versions
 
-_SECRET = re.compile(r"(^|_)(token|key|secret|password)$")
-#: Matrices have their own names for these, or the harness decides them.
+_SECRET = re.compile(r"(^|_)(token|key|secret|password)$", re.IGNORECASE)
+#: These are read from the resolved config, or the harness decides them.
 _COVERED = re.compile(
-    r"model|dtype|enforce_eager|(tensor|pipeline)_parallel_size|data_parallel_\w+|"
-    r"enable_expert_parallel|gpu_memory_utilization|max_num_seqs|max_model_len|"
-    r"max_num_batched_tokens|\w*cuda_?graph_(capture_)?sizes?|distributed_executor_backend|"
-    r"tokenizer\w*|skip_tokenizer_init|load_format|served_model_name|\w+_log_(stats|requests)|_\w+"
+    r"model|(tensor|pipeline)_parallel_size|data_parallel_\w+|enable_expert_parallel|"
+    r"distributed_executor_backend|tokenizer\w*|skip_tokenizer_init|load_format|"
+    r"served_model_name|\w+_log_(stats|requests)|_\w+"
+)
+#: Arguments that are parameters of a matrix, and the name that it has for each.
+_PARAMETERS = {
+    "dtype": "dtype",
+    "cudagraph_capture_sizes": "cuda_graph_sizes",
+    "max_cudagraph_capture_size": "max_cuda_graph_size",
+    "gpu_memory_utilization": "gpu_memory_utilization",
+    "max_num_seqs": "max_num_seqs",
+    "max_model_len": "max_model_len",
+    "max_num_batched_tokens": "max_num_batched_tokens",
+}
+#: Variables that belong to one machine or one launch, or that vLLM sets for itself.
+_LOCAL_VARIABLE = re.compile(
+    r"_(DP|HOST|IP|PORT|ROOT|DIR|PATH|URL|NAME|USAGE|TRACK|LOGGING|MULTIPROC)(_|$)"
 )
 
 
@@ -33,35 +46,76 @@ def patch_arguments(module: ModuleType) -> None:
 def _create_engine_config(
     call: Callable[..., Any], arguments: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    extra: dict[str, Any] = {}
-    _note_changes(arguments, extra)  # First, because resolving fills in many of them.
+    chosen: dict[str, Any] = {}
+    # First, because resolving fills in this card's defaults, and sets variables.
+    _note_choices(arguments, args[0] if args else kwargs.get("usage_context"), chosen)
     config = call(arguments, *args, **kwargs)
-    _note_config(config, extra)
+    if chosen:
+        _note_config(config, **chosen)
     return config
 
 
 @guarded
-def _note_changes(arguments: Any, extra: dict[str, Any]) -> None:
+def _note_choices(arguments: Any, context: Any, chosen: dict[str, Any]) -> None:
     # EngineArgs() would look its default model up on the hub, so read the defaults off the class.
-    extra.update(_changed(arguments, _defaults(type(arguments))))
+    changed = _changed(arguments, _defaults(type(arguments)))
+    # `vllm serve` has other defaults than `LLM()`, which is what a matrix starts.
+    if (entry_point := getattr(context, "name", "UNKNOWN_CONTEXT")) != "LLM_CLASS":
+        changed["usage_context"] = entry_point
+    chosen.update(params=_as_params(changed), variables=_variables())
+
+
+def _as_params(changed: dict[str, Any]) -> dict[str, Any]:
+    compilation = changed.get("compilation_config")
+    if isinstance(compilation, dict):
+        for name in _PARAMETERS:
+            if compilation.get(name):
+                changed[name] = compilation.pop(name)
+        if not compilation:
+            del changed["compilation_config"]
+    params = {
+        ours: changed.pop(theirs)
+        for theirs, ours in _PARAMETERS.items()
+        if changed.get(theirs) not in (None, [], -1)  # A length of -1 is "as much as fits".
+    }
+    if changed.pop("enforce_eager", False):
+        params["cuda_graph_sizes"] = "eager"
+    if "cuda_graph_sizes" in params:  # It outranks a largest size, and the old argument.
+        params.pop("max_cuda_graph_size", None)
+        changed.pop("cuda_graph_sizes", None)
+    return params | {f"engine_args.{name}": value for name, value in changed.items()}
+
+
+def _variables() -> dict[str, str]:
+    """Those of vLLM's variables that are set to a plain word or number."""
+    known = getattr(sys.modules.get("vllm.envs"), "environment_variables", versions.VARIABLES)
+    return {
+        name: value
+        for name, value in sorted(os.environ.items())
+        if name in known
+        and name.startswith("VLLM_")
+        and re.fullmatch(r"[\w.,-]+", value)
+        and not (_SECRET.search(name) or _LOCAL_VARIABLE.search(name))
+    }
 
 
 @guarded
-def _note_config(config: Any, extra: dict[str, Any]) -> None:
+def _note_config(config: Any, params: dict[str, Any], variables: dict[str, str]) -> None:
     model, parallel = config.model_config, config.parallel_config
-    params = {
+    layout = {
         "model": os.path.abspath(model.model) if os.path.isdir(model.model) else model.model,
         "dp": parallel.data_parallel_size,
         "tp": parallel.tensor_parallel_size,
         "pp": parallel.pipeline_parallel_size,
         "expert_parallel": parallel.enable_expert_parallel,
+    }
+    resolved = {
         "dtype": str(model.dtype).removeprefix("torch."),
         "cuda_graph_sizes": versions.capture_sizes(config),
         "gpu_memory_utilization": config.cache_config.gpu_memory_utilization,
         "max_num_seqs": config.scheduler_config.max_num_seqs,
         "max_model_len": model.max_model_len,
         "max_num_batched_tokens": config.scheduler_config.max_num_batched_tokens,
-        **{f"engine_args.{name}": value for name, value in extra.items()},
     }
     # Tests often build their model in a temporary folder.
     file = os.path.join(model.model, "config.json")
@@ -69,7 +123,14 @@ def _note_config(config: Any, extra: dict[str, Any]) -> None:
     if os.path.isfile(file):
         with open(file, encoding="utf-8") as stream:
             text = stream.read()
-    recorder.note("arguments", params=params, model_config=text, python=sys.executable)
+    recorder.note(
+        "arguments",
+        params=layout | params,
+        defaults={name: value for name, value in resolved.items() if name not in params},
+        variables=variables,
+        model_config=text,
+        python=sys.executable,
+    )
 
 
 def _defaults(kind: Any) -> dict[str, Any]:
@@ -91,6 +152,8 @@ def _changed(config: Any, defaults: dict[str, Any]) -> dict[str, Any]:
             value, usual = _changed(value, vars(value.__class__())), {}
         elif isinstance(value, enum.Enum) and value != usual:
             value = value.value if isinstance(value, (int, str)) else value.name
+        elif type(value).__name__ == "dtype":
+            value = str(value).removeprefix("torch.")
         if value is not None and value != usual and _is_json(value):
             changed[name] = value
     return changed

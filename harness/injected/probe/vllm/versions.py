@@ -88,25 +88,6 @@ def _locals(frame: FrameType) -> dict[str, Any]:
     return names
 
 
-def kv_cache(worker: Any, method: str, arguments: list[Any]) -> tuple[int, int]:
-    """Bytes and tokens, after one of the `kv_cache` methods."""
-    if method == "initialize_cache":
-        block_bytes = worker.get_cache_block_size_bytes()
-        return arguments[0] * block_bytes, arguments[0] * worker.cache_config.block_size
-    config = worker._kv_cache_config if method == "extend_kv_cache" else arguments[0]
-    blocks = arguments[0] if method == "extend_kv_cache" else config.num_blocks
-    tensors = config.tensors.values() if hasattr(config, "tensors") else config.kv_cache_tensors
-    # With an offset, the tensors are views of one allocation and each gives its whole size.
-    views = any(hasattr(tensor, "offset") for tensor in tensors)
-    sizes = [tensor.size for tensor in tensors if not getattr(tensor, "host_resident", False)]
-    size = max(sizes) if views else sum(sizes)
-    groups = config.kv_cache_groups
-    if not groups:
-        return 0, 0
-    block_size = min(getattr(group, "kv_cache_spec", group).block_size for group in groups)
-    return size * blocks // config.num_blocks, blocks // len(groups) * block_size
-
-
 def capture_sizes(config: Any) -> list[int] | str:
     if config.model_config.enforce_eager:
         return "eager"

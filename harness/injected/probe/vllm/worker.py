@@ -13,7 +13,7 @@ from .. import graph, phase, report
 from ..graphs import tracker
 from ..recorder import guarded, recorder
 from ..wrapping import around, before
-from . import versions
+from . import kv_cache, versions
 
 #: A server takes steps without end. After this many, only every so-manieth is written down.
 _STEPS_IN_FULL = 100
@@ -49,12 +49,12 @@ def _in_phase(
         _requests.reset()
     with phase(name):
         result = call(worker, *args, **kwargs)
-        _harvest(worker, method, name, [*args, *kwargs.values()])
+        _harvest(worker, method, name, [*args, *kwargs.values()], result)
         return result
 
 
 @guarded
-def _harvest(worker: Any, method: str, name: str, arguments: list[Any]) -> None:
+def _harvest(worker: Any, method: str, name: str, arguments: list[Any], result: Any) -> None:
     if method == "init_device":
         _patch_runner(worker.model_runner.__class__)
     elif method == "load_model":
@@ -64,11 +64,10 @@ def _harvest(worker: Any, method: str, name: str, arguments: list[Any]) -> None:
             value = functools.reduce(lambda owner, key: getattr(owner, key, None), path, worker)
             if value:
                 report(**{figure: int(value)})
+        if isinstance(result, (int, float)) and kv_cache.fills_budget(worker):
+            report(vllm_kv_budget_bytes=result)
     elif name == "kv_cache":
-        size, tokens = versions.kv_cache(worker, method, arguments)
-        report(kv_cache_bytes=size, kv_tokens=tokens)
-        if method == "extend_kv_cache":
-            report(kv_cache_mapped_bytes=size)
+        kv_cache.report_cache(worker, method, arguments[0])
     if name in ("profile", "warmup"):  # A start that runs out of memory never ends its warm-up.
         recorder.note("compile_cache", state=_compile_cache())
 
