@@ -27,6 +27,7 @@ _MODEL = re.compile(
     r"|(rtx|pro)?([2-6]000d?|4500|5500|5880|8000)"
     r"|(rtx)?a(400|500|[1-6]000|[45]500)|t(400|600|1000|1200|2000)|p[2456]000"
 )
+_BRANDS = ("nvidia", "tesla", "geforce", "quadro")
 #: Words that say which make or variant of a card it is.
 _VARIANT = re.compile(
     r"nvidia|tesla|geforce|quadro|grid|rtx|gtx|pro|ti|super|d|v2|laptop|gpu|max|q|with|design|sff|"
@@ -84,7 +85,8 @@ class CardNames:
 
     def _closest(self, card: str) -> str | None:
         names = [*_suggestions(), *(profile for _, profile in self._gpus if profile)]
-        typed = "".join(word for word in card_words(card) if word not in ("nvidia", "tesla"))
+        words = card_words(card)
+        typed = "".join(word for word in words if not difflib.get_close_matches(word, _BRANDS))
 
         def likeness(name: str) -> float:
             known = "".join(card_words(name))

@@ -162,6 +162,7 @@ class Case:
         matching = [
             rule
             for rule in reversed(self.plan.expectations)
-            if rule.when.holds(self.settings, self.plan.vocabulary) and rule.covers(gpu_name, profile)
+            if rule.when.holds(self.settings, self.plan.vocabulary)
+            and rule.covers(gpu_name, profile)
         ]
         return max(matching, key=lambda rule: rule.specificity, default=None)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.measure.engine_log import LoggedFigures, read_logged_figures
+from harness.measure.headroom import KILLED
 from harness.measure.ranks import Rank
 from harness.metrics import METRICS, format_metric
 from harness.results.model import RankResult
@@ -47,13 +48,16 @@ class _Reporter:
         )
 
     def settled(self, name: str) -> int | None:
-        """The figure, unless the run ended before the memory that it names had to be there."""
+        """The figure, if the memory that it names had to be there by the end, and was counted."""
+        if any(result.metrics.peak_device_bytes is None for result in self.results):
+            return None
         phase = METRICS[name].reported_in
         went_on = any(
             phase in rank.phases and result.phases[-1].phase != phase
             for rank, result in zip(self.ranks, self.results, strict=True)
         )
-        return self.figure(name) if self.finished or went_on else None
+        died = any(rank.unknown == KILLED or rank.ooms for rank in self.ranks)
+        return self.figure(name) if went_on or (self.finished and not died) else None
 
     def added(self, phase: str | None) -> tuple[int, int] | None:
         """What the phase added in tensors, and at most, counting memory outside PyTorch."""

@@ -102,6 +102,14 @@ def test_a_config_is_read_however_it_was_saved(tmp_path, encoding):
     assert ModelConfig.read(tmp_path) == ModelConfig.read(SHAPES / "tiny")
 
 
+@pytest.mark.parametrize("value", ["8", 8.0, True, 0, -8, [8]])
+@pytest.mark.parametrize("name", ["num_attention_heads", "num_hidden_layers", "vocab_size"])
+def test_a_count_that_is_no_positive_whole_number_is_refused(name, value):
+    config = json.loads((SHAPES / "tiny" / "config.json").read_text())
+    with pytest.raises(ValueError, match=f"{name} is .* whole number of at least 1"):
+        ModelConfig.from_dict(config | {name: value})
+
+
 def test_an_unknown_architecture_is_refused(tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "mamba"}')
     with pytest.raises(ValueError, match="this model is mamba"):

@@ -58,6 +58,25 @@ def test_a_damaged_config_is_named(refusal, folder):
     assert message.startswith("m.yaml:2: damaged/config.json is not valid JSON")
 
 
+@pytest.mark.parametrize("value", ["8", 8.0, 8.5, True, False, 0, -8])
+@pytest.mark.parametrize("name", ["num_attention_heads", "num_key_value_heads", "n_layer"])
+def test_a_count_that_no_engine_takes_is_refused(tmp_path, name, value):
+    folder = write_config(tmp_path / "model", text_config={name: value})
+    with pytest.raises(BadInput, match=f"config.json: {name} is {json.dumps(value)}, but must be"):
+        read_shape(folder)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"num_attention_heads": [4, 8], "num_key_value_heads": None, "num_experts": 0},
+        {"model_type": "mamba2", "num_attention_heads": 0, "max_position_embeddings": 1e6},
+    ],
+)
+def test_counts_by_layer_or_for_absent_parts_are_accepted(tmp_path, config):
+    assert read_shape(write_config(tmp_path / "model", **config)) == Shape(None, None, None, False)
+
+
 def test_hub_models_are_checked_from_the_cache_when_offline(tmp_path):
     repository, revision = tmp_path / "hub/models--org--cached", "a" * 40
     write_config(repository / "snapshots" / revision, num_attention_heads=6)

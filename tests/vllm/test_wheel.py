@@ -59,6 +59,9 @@ def test_figures_agree_with_vllms_own_log(run):
         return float(re.search(pattern, log)[1].replace(",", ""))
 
     assert metrics["kv_tokens"] == logged(r"KV cache size: ([\d,]+) tokens")
+    extended = "Extended KV cache" in log
+    budget = logged(r"blocks \(([\d.]+) GiB" if extended else r"KV cache memory: ([\d.]+) GiB")
+    assert metrics["kv_cache_bytes"] == pytest.approx(budget * GiB, rel=0.01)
     weights = logged(r"Model loading took ([\d.]+) GiB") * GiB
     assert metrics["weights_bytes"] == pytest.approx(weights, abs=6 * MiB)
     graphs = logged(r"Graph capturing finished.* took ([\d.]+) GiB") * GiB
@@ -89,5 +92,7 @@ def test_a_users_own_script_gets_the_same_detail_and_a_matrix(tmp_path):
     assert (saved.workload.kind, saved.workload.python, saved.graph_sizes) == ("vllm", python, [])
     assert saved.params["engine_args.block_size"] == 32
     assert saved.params["gpu_memory_utilization"] == 0.002
-    assert saved.params["max_num_seqs"] > 0
+    assert not {"max_num_seqs", "max_num_batched_tokens", "dtype"} & set(saved.params)
+    assert "#   max_num_seqs: 256\n" in file.read_text()
+    assert saved.workload.env == {}
     assert "s3cret" not in file.read_text()
