@@ -1,6 +1,7 @@
 """What `gpu` in an `expect` entry can name: a card, by the words of NVML's name, or a profile."""
 
 import difflib
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -109,8 +110,8 @@ class CardNames:
             yield load_profile(name, self._base)
         for folder in dict.fromkeys([self._base.absolute(), Path.cwd()]):
             files = (file for pattern in ("*.y*ml", "*/*.y*ml") for file in folder.glob(pattern))
-            for file in islice(filter(Path.is_file, files), _NEARBY_FILES):
-                with suppress(BadInput):
+            for file in islice(filter(os.path.isfile, files), _NEARBY_FILES):
+                with suppress(BadInput, OSError):
                     if re.search(r"\b(extends|device_name)\W?:", read_text(file)):
                         yield load_profile(str(file), folder)
 

@@ -154,6 +154,8 @@ def _changed(config: Any, defaults: dict[str, Any]) -> dict[str, Any]:
             value = value.value if isinstance(value, (int, str)) else value.name
         elif type(value).__name__ == "dtype":
             value = str(value).removeprefix("torch.")
+        elif value == "" and usual is None:  # The command line's way to leave it unset.
+            continue
         if value is not None and value != usual and _is_json(value):
             changed[name] = value
     return changed
