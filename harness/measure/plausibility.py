@@ -98,14 +98,14 @@ def check_figures(
     for process, reporters in launched.items():
         measured = [result for reporter in reporters for result in reporter.results]
         logged = read_logged_figures(logs / f"{process}.log")
-        for doubt in (
+        for note in (
             _against_budget(measured),
             _against_graphs(measured),
             _against_logged_weights(measured, logged),
             _against_logged_tokens(measured, logged),
         ):
-            if doubt and doubt not in notes:
-                notes.append(doubt)
+            if note and note not in notes:
+                notes.append(note)
     return notes
 
 
