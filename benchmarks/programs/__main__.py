@@ -1,5 +1,6 @@
-"""python -m benchmarks.programs [COUNT] [FIRST_SEED]: prints the figures, and each seed that fails."""
+"""Prints how headroom and the gate fare on random programs, and each seed that falls short."""
 
+import argparse
 import sys
 import tempfile
 from collections import Counter
@@ -26,16 +27,24 @@ _CLAIMS: dict[str, tuple[Callable[[Trial], bool], float]] = {
 }
 
 
-def trials(seeds: range) -> Iterator[Trial]:
+def trials(seeds: range, python: str) -> Iterator[Trial]:
     for start in range(0, len(seeds), _PROGRAMS_PER_BOX):
-        with tempfile.TemporaryDirectory() as folder, closing(Launcher(Path(folder))) as launcher:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            closing(Launcher(Path(folder), python)) as launcher,
+        ):
             for seed in seeds[start : start + _PROGRAMS_PER_BOX]:
                 yield run_trial(launcher, seed)
 
 
-def main(count: int = 1000, first: int = 0) -> int:
-    done = []
-    for trial in trials(range(first, first + count)):
+def main() -> int:
+    parser = argparse.ArgumentParser("python -m benchmarks.programs", description=__doc__)
+    parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0, help="the first program's")
+    parser.add_argument("--python", default=sys.executable, help="one with another PyTorch")
+    options = parser.parse_args()
+    count, done = options.count, []
+    for trial in trials(range(options.seed, options.seed + count), options.python):
         done.append(trial)
         if not all(holds(trial) for holds, _ in _CLAIMS.values()):
             print(trial, file=sys.stderr, flush=True)
@@ -50,4 +59,4 @@ def main(count: int = 1000, first: int = 0) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main())

@@ -30,16 +30,16 @@ _OUT_OF_MEMORY = 3
 class Launcher:
     """Only the starting of processes is its own. The probe and the measuring are the product's."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, python: str = sys.executable) -> None:
         self._folder = folder
         self.box = EmulatedBox(parse_box("2xL4", folder), folder / "box")
         self._machine = Inventory(self.box.nvml(), emulated=True, visible=None).machine
         env = {k: v for k, v in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"}
-        env |= self.box.environment(sys.executable, env)
+        env |= self.box.environment(python, env)
         env["TORCH_CPP_LOG_LEVEL"] = "ERROR"  # It warns of every flush.
-        self._neighbour = _start("neighbour.py", env)
+        self._neighbour = _start(python, "neighbour.py", env)
         env["PYTHONPATH"] = f"{link_site(folder / 'site')}:{env['PYTHONPATH']}"
-        self._interpreter = _start("interpreter.py", env | {EVENTS_VARIABLE: str(folder)})
+        self._interpreter = _start(python, "interpreter.py", env | {EVENTS_VARIABLE: str(folder)})
 
     def close(self) -> None:
         for process in (self._interpreter, self._neighbour):
@@ -75,8 +75,8 @@ class Launcher:
         return [Exit(f"rank{n}", pid, code, time.time()) for n, (pid, code) in enumerate(ends)]
 
 
-def _start(script: str, env: dict[str, str]) -> "subprocess.Popen[str]":
-    command = [sys.executable, "-W", "ignore", str(HERE / script)]
+def _start(python: str, script: str, env: dict[str, str]) -> "subprocess.Popen[str]":
+    command = [python, "-W", "ignore", str(HERE / script)]
     return subprocess.Popen(
         command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     )

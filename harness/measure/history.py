@@ -158,7 +158,9 @@ class _Reader:
             self._position += 1
             size = block_size(size)
             # Older versions do not name the pool, so go by the capture or block that is open.
-            key = (pool or interval.pool or DEFAULT_POOL, stream, is_small(size))
+            if pool is None and self._position > interval.closing.get("opened", 0):
+                pool = interval.pool
+            key = (pool or DEFAULT_POOL, stream, is_small(size))
             if self._mapped is not None:
                 self._expandable[key], self._mapped = self._mapped, None
             found = self._cache(*key, self._expandable.get(key, False))

@@ -18,6 +18,9 @@ class _Graph:
         self.pool: tuple[int, ...] | None = None
         #: With keep_graph=True the driver's share appears later, at instantiation.
         self.instantiated = False
+        self.device = 0
+        #: The place in the allocator's history from which allocations go to the pool.
+        self.opened = 0
         self.finalizer: Callable[[], object] = lambda: None
 
 
@@ -37,10 +40,12 @@ class Tracker:
     def capture_begin(self, call: Callable[..., Any], graph: Any, *args: Any, **kwargs: Any) -> Any:
         self._begin(graph)
         try:
-            return call(graph, *args, **kwargs)
+            result = call(graph, *args, **kwargs)
         except BaseException as error:
             self._end(graph, error)
             raise
+        self._opened(graph)
+        return result
 
     def capture_end(self, call: Callable[..., Any], graph: Any, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -76,9 +81,16 @@ class Tracker:
         self._outer_label = recorder.label
         recorder.label = self.find_label() or recorder.label
         size, mode = recorder.label
-        device = sys.modules["torch"].cuda.current_device()
+        device = known.device = sys.modules["torch"].cuda.current_device()
         recorder.sample("capture_begin", graph=known.number, device=device, size=size, mode=mode)
         recorder.capturing = True
+
+    @guarded
+    def _opened(self, graph: Any) -> None:
+        """PyTorch sets up its random generator first, outside the pool."""
+        known = self._graphs[id(graph)]
+        for meter in recorder.meters[known.device : known.device + 1]:
+            known.opened = meter.position()
 
     @guarded
     def _end(self, graph: Any, error: BaseException | None) -> None:
@@ -90,7 +102,7 @@ class Tracker:
                 self._retain(known.pool)
             else:
                 recorder.error(error, fatal=False)
-            recorder.sample("capture_end", graph=known.number, pool=known.pool)
+            recorder.sample("capture_end", graph=known.number, pool=known.pool, opened=known.opened)
         finally:
             recorder.capturing = False
             recorder.label = self._outer_label
