@@ -49,7 +49,8 @@ class Interpreter:
         for _, link in self._rivals:
             _await_steps(link)
         for pid, link in self._residents + self._rivals:
-            os.kill(pid, signal.SIGTERM)
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
             _await_end(link)
 
     def take(self, name: object, size: int) -> None:

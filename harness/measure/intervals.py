@@ -197,7 +197,7 @@ def _interval(
     allocated: int | None = None
     if was_reset or after.peak_allocated != before.peak_allocated:
         allocated = after.peak_allocated
-    elif after.allocations == before.allocations:
+    elif after.allocations == before.allocations > 0:  # cudaMallocAsync counts none.
         allocated = before.allocated
 
     if was_reset or after.peak_reserved != before.peak_reserved:

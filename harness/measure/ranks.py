@@ -15,7 +15,13 @@ from harness.results.model import RankResult
 from harness.workloads.launch import Launch, Process
 
 #: Without PyTorch's counters, these would be guesses.
-_COUNTED = ("peak_allocated_bytes", "peak_reserved_bytes", "peak_device_bytes", "non_torch_bytes")
+_COUNTED = (
+    "peak_allocated_bytes",
+    "peak_reserved_bytes",
+    "peak_device_bytes",
+    "non_torch_bytes",
+    "min_free_bytes",
+)
 
 
 @dataclass(eq=False)
@@ -141,8 +147,10 @@ def result_of(
     )
     if unknown:
         metrics.min_headroom_bytes = None
+    phases = phase_rows(intervals, launched, has_headroom=not unknown)
     if any(event["kind"] in ("uncached", "pluggable") for event in rank.trace.all("allocator")):
-        metrics = metrics.model_copy(update=dict.fromkeys((*_COUNTED, "min_free_bytes")))
+        phases = [row.model_copy(update={"peak_allocated_bytes": None}) for row in phases]
+        metrics = metrics.model_copy(update=dict.fromkeys(_COUNTED))
     return RankResult(
         rank=rank.number,
         gpu=rank.gpu,
@@ -156,7 +164,7 @@ def result_of(
         metrics=metrics,
         headroom_bound=bool(rank.bound and not unknown),
         headroom_note=unknown or rank.bound,
-        phases=phase_rows(intervals, launched, has_headroom=not unknown),
+        phases=phases,
         graphs=rows_of(rank.graphs),
         graph_remainder_bytes=remainder,
         engine_figures=figures,

@@ -107,3 +107,25 @@ def test_successive_engines_are_reported_apart(engines):
     assert found == [(0, 0, 400 * MiB), (1, 0, 100 * MiB)]
     phases = [phase["phase"] for phase in engines["ranks"][1]["phases"]]
     assert phases == ["load", "profile", "capture", "serve"]
+
+
+def test_compiled_graphs_count_their_warmed_up_pool_alike_cold_and_warm(record, tmp_path):
+    job = f"""
+        x = torch.empty(8192, 8192, device="cuda")
+        model = torch.compile(lambda x: (x.sin() @ x).cos(), mode="reduce-overhead")
+        for _ in range(3):
+            model(x)
+        private = [s for s in torch.cuda.memory_snapshot() if s["segment_pool_id"] != (0, 0)]
+        open("{tmp_path}/pool", "w").write(str(sum(s["total_size"] for s in private)))
+    """
+    caches = {
+        name: str(tmp_path / name) for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR")
+    }
+    cold, warm = (record(job, TORCHINDUCTOR_COMPILE_THREADS="1", **caches) for _ in range(2))
+    pool = int((tmp_path / "pool").read_text())
+    assert pool > 512 * MiB
+    for case in (cold, warm):
+        assert sum(row["pool_bytes"] for row in case["ranks"][0]["graphs"]) == pytest.approx(
+            pool, abs=2 * MiB
+        )
+        assert case["metrics"]["graph_bytes"] == pytest.approx(pool, abs=8 * MiB)

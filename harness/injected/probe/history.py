@@ -10,7 +10,7 @@ import base64
 import gc
 import zlib
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
@@ -82,7 +82,8 @@ class History:
         self._meters = meters
         self._journal = journal
         self._stacks = stacks
-        self._switching = False
+        #: Set during the probe's own calls to PyTorch's switch.
+        self.switching = False
         #: Each device's position when the ring was last empty.
         self._origins = [0] * len(meters)
         self.full = False
@@ -111,33 +112,30 @@ class History:
                     )
         return taken
 
-    def hand_over(self, configure: Callable[[], None]) -> None:
-        """Let the workload start or stop its own history. The probe's goes on if it stops."""
-        if self._switching:
-            configure()
-            return
+    def hand_over(self) -> None:
+        """The workload is about to start or stop its own history."""
         if not self.full:
             self.save()
         if self.ours:
             self._restart()
-        try:
-            configure()
-        finally:
-            self.ours = not _C._cuda_isHistoryEnabled()
-            if self.ours:
-                self._restart()
+
+    def take_back(self) -> None:
+        """If the workload has stopped its history, the probe's goes on."""
+        self.ours = not _C._cuda_isHistoryEnabled()
+        if self.ours:
+            self._restart()
 
     def _restart(self) -> None:
         """Begin an empty ring, which once the history is full needs to hold nothing."""
         entries = 1 if self.full else RING_ENTRIES
-        self._switching = True
+        self.switching = True
         try:
             _record(self._stacks, entries, clear_history=True)
         except TypeError:  # Older versions clear it only when it stops.
             torch.cuda.memory._record_memory_history(None)
             _record(self._stacks, entries)
         finally:
-            self._switching = False
+            self.switching = False
         self._origins = self._positions()
 
     def _positions(self) -> list[int]:

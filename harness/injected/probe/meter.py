@@ -15,6 +15,7 @@ _C: Any = torch._C  # Its stubs lack much of what it has.
 # a hundred times slower, and the public memory_stats() is slower still.
 _counters = getattr(_C, "_accelerator_getDeviceStats", None) or _C._cuda_memoryStats
 
+_READ_ATTEMPTS = 5
 _NO_CACHING = "PYTORCH_NO_CUDA_MEMORY_CACHING"
 #: A pluggable allocator has no counters, and raises when asked.
 _NO_STATS: dict[str, Any] = defaultdict(lambda: {"all": Counter()}, num_alloc_retries=0)
@@ -126,13 +127,13 @@ class Meter:
         return _counters(self.index) if self._counted else _NO_STATS
 
     def read_if_still(self) -> dict[str, Any] | None:
-        """For another thread: a cudaMalloc between the two sources would pass for non-torch."""
-        before = self._reserved_counters()
-        reading = self.read()
-        return reading if self._reserved_counters() == before else None
-
-    def _reserved_counters(self) -> object:
-        return self._stats()["reserved_bytes"]["all"]
+        """Another thread's cudaMalloc between the two sources would pass for non-torch."""
+        for _ in range(_READ_ATTEMPTS):
+            reading, stats = self.read(), self._stats()
+            now = stats["reserved_bytes"]["all"]["current"], self._totals(stats)[2]
+            if now == (reading["reserved"], reading["grown"]):
+                return reading
+        return None
 
     def free(self) -> int:
         return int(nvml.nvmlDeviceGetMemoryInfo(self._handle).free)

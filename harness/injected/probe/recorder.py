@@ -160,7 +160,8 @@ class Recorder:
             self._sampling = True
             try:
                 self._count += 1
-                readings = {meter: meter.read() for meter in self._meters if meter.has_context()}
+                active = (meter for meter in self._meters if meter.has_context())
+                readings = {meter: meter.read_if_still() or meter.read() for meter in active}
                 if deep and readings:
                     self._explain(readings, why)
                 self._save_history_if_full(readings.values())
@@ -206,12 +207,14 @@ class Recorder:
 
     def configure_history(self, call: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         """Stands in for the calls with which a workload starts and stops its own history."""
-        configure = functools.partial(call, *args, **kwargs)
         with self._lock:
-            if self.history:
-                self.history.hand_over(configure)
-            else:
-                configure()
+            if self.history is None or self.history.switching:
+                return call(*args, **kwargs)
+            guarded(self.history.hand_over)()
+            try:
+                return call(*args, **kwargs)
+            finally:
+                guarded(self.history.take_back)()
 
     def _name_engine(self) -> None:
         if self.engine and not self._named:
@@ -254,6 +257,8 @@ class Recorder:
         if not self._meters and "torch" in sys.modules and self.journal:
             self.note("exit")
         self._meters, self.history = [], None
+        if self._listener:
+            self._listener.close()
 
     def last_look(self) -> None:
         """Write down everything, since a signal or an exec may be about to end the process."""
