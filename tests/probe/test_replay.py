@@ -21,7 +21,8 @@ def fragment():
     mib(2000)
 def raw(size, function=None):
     pointer = ctypes.c_void_p()
-    if (function or ctypes.CDLL(None).cudaMalloc)(ctypes.byref(pointer), ctypes.c_size_t(size * MiB)):
+    malloc = function or ctypes.CDLL(None).cudaMalloc
+    if malloc(ctypes.byref(pointer), ctypes.c_size_t(size * MiB)):
         raise RuntimeError("out of memory")
     return pointer
 """
