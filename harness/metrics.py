@@ -73,6 +73,9 @@ class Metrics(BaseModel):
     pinned_host_bytes: Annotated[Figure, Metric("Pinned host", 9, absent_is_zero=True)] = None
     caught_ooms: Annotated[Figure, Metric("Caught OOMs", unit="count", tolerance=0)] = None
     oom_deaths: Annotated[Figure, Metric("Deaths by OOM", unit="count", tolerance=0)] = None
+    final_allocated_bytes: Annotated[
+        Figure, Metric("Allocated at the end", gated="without_kv_cache", by_phase=True)
+    ] = None
 
     @classmethod
     def worst(cls, ranks: Sequence["Metrics"]) -> "Metrics":

@@ -3,6 +3,7 @@
 import argparse
 import sys
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -42,13 +43,16 @@ def main() -> int:
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0, help="the first program's")
     parser.add_argument("--python", default=sys.executable, help="one with another PyTorch")
+    parser.add_argument("--minutes", type=float, default=float("inf"), help="stop early")
     options = parser.parse_args()
-    count, done = options.count, []
-    for trial in trials(range(options.seed, options.seed + count), options.python):
+    done, deadline = [], time.monotonic() + 60 * options.minutes
+    for trial in trials(range(options.seed, options.seed + options.count), options.python):
         done.append(trial)
         if not all(holds(trial) for holds, _ in _CLAIMS.values()):
             print(trial, file=sys.stderr, flush=True)
-    missed = False
+        if time.monotonic() > deadline:
+            break
+    count, missed = len(done), False
     for claim, (holds, share) in _CLAIMS.items():
         held = sum(map(holds, done))
         missed |= held < share * count

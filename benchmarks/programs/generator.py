@@ -17,7 +17,8 @@ Step = list[Any]
 
 PLANTED_BYTES = 64 * MiB
 _PHASES = ("load", "profile", "kv_cache", "capture", "warmup", "serve")
-_BLOCKS = ("phase", "stream", "thread", "pool", "graph", "child", "resident", "rival")
+_PROCESSES = ("child", "resident", "rival")
+_BLOCKS = ("phase", "stream", "thread", "pool", "graph", *_PROCESSES)
 #: How often each kind of step is drawn.
 _WEIGHTS = {
     "take": 30,
@@ -51,9 +52,9 @@ class Program:
     #: What a neighbour holds of each GPU from the start, beyond its context.
     neighbour: int = 0
 
-    def kinds(self) -> set[str]:
-        """The names of all its steps."""
-        return {step[0] for rank in self.ranks for _, block in _blocks(rank) for step in block}
+
+def has_children(steps: list[Step]) -> bool:
+    return any(name in _PROCESSES for path, _ in _blocks(steps) for name in path)
 
 
 def generate(seed: int) -> Program:

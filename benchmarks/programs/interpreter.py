@@ -257,8 +257,10 @@ def main() -> None:
         exits = []
         for gpu, steps in enumerate(launch["ranks"]):
             os.environ.update(CUDA_VISIBLE_DEVICES=str(gpu), VRAM_PROBE_NAME=f"rank{gpu}")
-            pid = _fork(partial(_rank, steps, launch["has_children"]))
+            pid = _fork(partial(_rank, steps, launch["has_children"][gpu]))
             exits.append((pid, os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
+            if exits[-1][1]:
+                break
         print(json.dumps(exits), file=answers, flush=True)
 
 

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.programs.generator import Program
+from benchmarks.programs.generator import Program, has_children
 from harness.cluster.outcome import Exit, Outcome
 from harness.cluster.staging import link_site
 from harness.emulator import EmulatedBox, parse_box
@@ -67,8 +67,8 @@ class Launcher:
         events.mkdir()
         if _ask(self._neighbour, neighbour):
             raise RuntimeError(f"a neighbour of {neighbour} bytes does not fit")
-        has_children = bool(program.kinds() & {"child", "resident", "rival"})
-        order = {"events": str(events), "ranks": program.ranks, "has_children": has_children}
+        parents = [has_children(steps) for steps in program.ranks]
+        order = {"events": str(events), "ranks": program.ranks, "has_children": parents}
         ends = _ask(self._interpreter, order)
         if any(code not in (0, _OUT_OF_MEMORY) for _, code in ends):
             raise RuntimeError(f"the program failed, and not for lack of memory: {ends}")

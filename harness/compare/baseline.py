@@ -90,8 +90,12 @@ def _phase_figures(rank: RankResult) -> dict[str, Metrics]:
             name = f"serve, {tokens} tokens a step"
         # Without the allocator's history, a phase's figures are only estimates.
         if name != _UNKNOWN and peak is not None and row.fragmentation_bytes is not None:
+            # Serving may end before or after an engine has let its cache go.
+            settled = not size or (row.phase != "serve" and row.allocated_bytes >= cache)
             figures = Metrics(
-                peak_allocated_bytes=peak - cache, min_headroom_bytes=row.min_headroom_bytes
+                peak_allocated_bytes=peak - cache,
+                min_headroom_bytes=row.min_headroom_bytes,
+                final_allocated_bytes=row.allocated_bytes - cache if settled else None,
             )
             rows.setdefault(name, []).append(figures)
     return {name: Metrics.worst(each) for name, each in rows.items()}

@@ -143,6 +143,7 @@ def result_of(
         min_free_bytes=max(min(i.room - i.peak_reserved for i in intervals), 0),
         graph_bytes=graph_bytes if _reached_capture(rank) else None,
         pinned_host_bytes=max(pinned, default=None),
+        final_allocated_bytes=None if rank.unknown else intervals[-1].after.allocated,
         **{name: figures.pop(name, None) for name, each in METRICS.items() if each.reported_in},
     )
     if unknown:
