@@ -130,6 +130,12 @@ def pools(machine: SharedBox) -> Iterator[Row]:
     yield "added by the probe, ms per graph", (probed - bare) / 2, None
 
 
+def phases(machine: SharedBox) -> Iterator[Row]:
+    command = [*HARNESS, "record", "--emulate", "1xL4", "--", sys.executable, HERE / "phases.py"]
+    seconds = machine.time(*command)[1].partition("measured ")[2].split()[0]
+    yield "entering and leaving a phase, ms of CPU", float(seconds) * 1000, None
+
+
 def packing(machine: SharedBox) -> Iterator[Row]:
     rng = random.Random(0)
     cases = [{"n": n, "gpus": rng.choice([1, 2, 4]), "wait": rng.randint(1, 3)} for n in range(40)]
@@ -171,7 +177,7 @@ def scaling(machine: SharedBox) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[SharedBox], Iterator[Row]]] = {
-    part.__name__: part for part in (launch, probe, pools, packing, answers, scaling)
+    part.__name__: part for part in (launch, probe, pools, phases, packing, answers, scaling)
 }
 
 

@@ -64,6 +64,8 @@ class CachingAllocator:
         self.segments: dict[int, int] = {}
         #: Private pools that have lost their last graph, and so can be released.
         self.dead_pools: set[PoolId] = set()
+        #: Those of them that may have something to release. A script may drop thousands.
+        self._unswept: set[PoolId] = set()
         #: Free blocks: as sorted sizes and addresses, and by each of their two ends.
         self._free: dict[Cache, list[tuple[int, int]]] = {}
         self._size_from: dict[int, int] = {}
@@ -136,13 +138,21 @@ class CachingAllocator:
         """Does nothing for a pending block that a flush has freed already."""
         if found := self.blocks.pop(block, None):
             self.pending.discard(block)
-            self._merge(found[2], found[0], found[1])
+            start, size, cache = found
+            self._merge(cache, start, size)
+            if cache.pool in self.dead_pools:
+                self._unswept.add(cache.pool)
+
+    def drop_pool(self, pool: PoolId) -> None:
+        self.dead_pools.add(pool)
+        self._unswept.add(pool)
 
     def empty_cache(self) -> None:
         for block in list(self.pending):
             self.free(block)
-        for pool in (DEFAULT_POOL, *self.dead_pools):
+        for pool in (DEFAULT_POOL, *self._unswept & self.dead_pools):
             self.release(pool)
+        self._unswept.clear()
 
     def release(self, pool: PoolId) -> None:
         """Give a pool's wholly free segments and pages back to the driver."""

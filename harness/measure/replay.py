@@ -29,9 +29,9 @@ def _apply(allocator: CachingAllocator, step: Step) -> None:
     elif step.action is Action.EMPTY_CACHE:
         allocator.empty_cache()
     elif step.action is Action.DROP_POOL:
-        allocator.dead_pools.add(step.cache.pool)
+        allocator.drop_pool(step.cache.pool)
     elif step.action is Action.RELEASE_POOL:
-        allocator.dead_pools.add(step.cache.pool)
+        allocator.drop_pool(step.cache.pool)
         allocator.release(step.cache.pool)
 
 

@@ -117,3 +117,15 @@ def test_a_sitecustomize_that_ours_shadows_still_runs(tmp_path):
     done = harness("record", "--emulate", "1xL4", "--", *command, cwd=tmp_path, PYTHONPATH=path)
     assert done.stdout.startswith("theirs True\n")
     assert "Nothing was measured" in done.stdout
+
+
+def test_a_pool_of_workers_is_measured_up_to_its_termination(record):
+    case = record("""
+        import multiprocessing
+        def work(size):
+            mib(size)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            pool.map(work, [100, 3000])
+    """)
+    assert (case["metrics"]["peak_allocated_bytes"], case["notes"]) == (3000 * MiB, [])
+    assert case["metrics"]["min_headroom_bytes"] > 0

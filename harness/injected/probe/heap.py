@@ -74,7 +74,8 @@ class Heap:
     def rewind(self, allocations: int) -> list[int]:
         """What was held just after each of the last allocations, newest first.
 
-        The list is shorter than asked where the ring has forgotten.
+        The list is shorter than asked where the ring has forgotten. This is the run as it went,
+        and not as it would go on a smaller card, so the harness's headroom does not use it.
         """
         held: list[int] = []
         for entry in reversed(self._trace):
