@@ -18,6 +18,7 @@ exit         from a process that imported torch but never used CUDA
 """
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +41,12 @@ class Trace:
 
     def last(self, kind: str) -> Event | None:
         return next((event for event in reversed(self.events) if event["event"] == kind), None)
+
+    @property
+    def torch_version(self) -> tuple[int, ...]:
+        """Major and minor, or empty if the process never started CUDA."""
+        cuda = self.last("cuda")
+        return tuple(map(int, re.findall(r"\d+", cuda["torch"])[:2])) if cuda else ()
 
     @cached_property
     def totals(self) -> dict[str, int]:

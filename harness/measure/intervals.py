@@ -1,6 +1,5 @@
 """Cuts one process's use of one GPU at its samples, and works out what each piece needed."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -131,7 +130,7 @@ def intervals_of(trace: Trace, gpu: str) -> list[Interval]:
     if cuda is None:
         return []
     looks = [event for event in trace.events if event["event"] in ("sample", "tick")]
-    scope = _Scope(looks, list(trace.totals).index(gpu), cuda["torch"])
+    scope = _Scope(looks, list(trace.totals).index(gpu), trace.torch_version)
     intervals = []
     opening, before = cuda, None
     ticks: list[MemoryReading] = []
@@ -150,9 +149,9 @@ def intervals_of(trace: Trace, gpu: str) -> list[Interval]:
 class _Scope:
     """Which capture, private pool and autotuning run is open on one device."""
 
-    def __init__(self, looks: list[Event], device: int, torch: str) -> None:
+    def __init__(self, looks: list[Event], device: int, torch: tuple[int, ...]) -> None:
         self.device = device
-        self._pools_flush = tuple(map(int, re.findall(r"\d+", torch)[:2])) >= _POOLS_FLUSH_FROM
+        self._pools_flush = torch >= _POOLS_FLUSH_FROM
         self._pools_of = {e["graph"]: e["pool"] for e in looks if e.get("why") == "capture_end"}
         #: Innermost last, each with its graph's number if it is a capture.
         self.pools: list[tuple[tuple[int, ...], int | None]] = []
