@@ -15,6 +15,7 @@ _CHECKPOINT_STEPS = 2000
 _DRIVER_NOISE = 4 * MiB
 #: Neighbours up to this much smaller than the headroom must be as safe as the headroom itself.
 _CLEARANCE = 32 * MiB
+_UNPLACED = "memory outside PyTorch grew at a moment that is not known"
 _UNLIMITED = 1 << 62
 
 ALLOCATE, FREE = Action.ALLOCATE, Action.FREE
@@ -178,9 +179,9 @@ def find_limit(steps: list[tuple[int, Step]], allocators: dict[int, CachingAlloc
         failed = _play(steps, state, loss, checkpoints)
         work += state.index
         if failed and sure is last:
-            return Limit(last.headroom, failed)
+            return Limit(last.headroom, failed.interval, _UNPLACED if _is_early(failed) else None)
         if failed:
-            return replace(sure, doubt="memory outside PyTorch grew at a moment that is not known")
+            return replace(sure, doubt=_UNPLACED)
         last = Limit(state.spare, state.tightest)
         unsure_up_to = max(unsure_up_to, state.unsure_up_to)
         if state.spare >= unsure_up_to + _CLEARANCE:
@@ -189,9 +190,15 @@ def find_limit(steps: list[tuple[int, Step]], allocators: dict[int, CachingAlloc
     return replace(sure, doubt="the run is too long to replay on every smaller card")
 
 
+def _is_early(step: Step) -> bool:
+    """Whether it is growth outside PyTorch that may in truth have come after a flush."""
+    grew = step.action is Action.ROOM and step.size > _DRIVER_NOISE
+    return grew and step.interval.allocates and step.interval.why != "context"
+
+
 def _play(
     steps: list[tuple[int, Step]], state: _State, loss: int, checkpoints: list[_State]
-) -> Interval | None:
+) -> Step | None:
     """Go on to the end on a card smaller by `loss`, or return where memory runs out."""
     allocators = state.allocators
     # Copying a state must not cost more than the steps that it saves.
@@ -205,12 +212,12 @@ def _play(
                 if allocator.reuse(step.block, step.size, step.cache):
                     continue
                 if not _grow(state, allocator, step, loss):
-                    return step.interval
+                    return step
             elif step.action is Action.ROOM:
                 state.room, state.unplaced = step.reserved, step.size
                 # The driver does not make PyTorch give up its cache.
                 if not _fits(state, _free(state), step.interval, loss):
-                    return step.interval
+                    return step
             elif step.action is Action.EXIT:
                 del allocators[number]
             else:
