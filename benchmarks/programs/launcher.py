@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.programs.generator import Program
+from benchmarks.programs.generator import Program, has_children
 from harness.cluster.outcome import Exit, Outcome
 from harness.cluster.staging import link_site
 from harness.emulator import EmulatedBox, parse_box
@@ -30,16 +30,16 @@ _OUT_OF_MEMORY = 3
 class Launcher:
     """Only the starting of processes is its own. The probe and the measuring are the product's."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, python: str = sys.executable) -> None:
         self._folder = folder
         self.box = EmulatedBox(parse_box("2xL4", folder), folder / "box")
         self._machine = Inventory(self.box.nvml(), emulated=True, visible=None).machine
         env = {k: v for k, v in os.environ.items() if k != "CUDA_VISIBLE_DEVICES"}
-        env |= self.box.environment(sys.executable, env)
+        env |= self.box.environment(python, env)
         env["TORCH_CPP_LOG_LEVEL"] = "ERROR"  # It warns of every flush.
-        self._neighbour = _start("neighbour.py", env)
+        self._neighbour = _start(python, "neighbour.py", env)
         env["PYTHONPATH"] = f"{link_site(folder / 'site')}:{env['PYTHONPATH']}"
-        self._interpreter = _start("interpreter.py", env | {EVENTS_VARIABLE: str(folder)})
+        self._interpreter = _start(python, "interpreter.py", env | {EVENTS_VARIABLE: str(folder)})
 
     def close(self) -> None:
         for process in (self._interpreter, self._neighbour):
@@ -67,16 +67,16 @@ class Launcher:
         events.mkdir()
         if _ask(self._neighbour, neighbour):
             raise RuntimeError(f"a neighbour of {neighbour} bytes does not fit")
-        has_children = bool(program.kinds() & {"child", "resident", "rival"})
-        order = {"events": str(events), "ranks": program.ranks, "has_children": has_children}
+        parents = [has_children(steps) for steps in program.ranks]
+        order = {"events": str(events), "ranks": program.ranks, "has_children": parents}
         ends = _ask(self._interpreter, order)
         if any(code not in (0, _OUT_OF_MEMORY) for _, code in ends):
             raise RuntimeError(f"the program failed, and not for lack of memory: {ends}")
         return [Exit(f"rank{n}", pid, code, time.time()) for n, (pid, code) in enumerate(ends)]
 
 
-def _start(script: str, env: dict[str, str]) -> "subprocess.Popen[str]":
-    command = [sys.executable, "-W", "ignore", str(HERE / script)]
+def _start(python: str, script: str, env: dict[str, str]) -> "subprocess.Popen[str]":
+    command = [python, "-W", "ignore", str(HERE / script)]
     return subprocess.Popen(
         command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     )
