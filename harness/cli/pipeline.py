@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -66,7 +66,8 @@ def _taking_stage(action: Callable[["Stage", bool], int]) -> Callable[..., None]
         strict: o.Strict = False,
         as_json: o.AsJson = False,
     ) -> None:
-        given = locals() | {"queues": tuple(queues or ()), "settings": tuple(settings or ())}
+        given: dict[str, Any] = locals()
+        given |= {"queues": tuple(queues or ()), "settings": tuple(settings or ())}
         from harness.ci.stage import Stage
 
         stage = Stage(**{field.name: given[field.name] for field in fields(Stage)})

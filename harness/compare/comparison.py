@@ -188,6 +188,8 @@ def _gap(ranks: list[tuple[RankFigures, RankFigures]]) -> str | None:
     """A gate that could not look does not pass."""
     if not ranks:
         return "No rank was measured in both runs."
+    if any(rank.metrics.peak_allocated_bytes is None for pair in ranks for rank in pair):
+        return "PyTorch's memory could not be measured. The case's notes say why."
     lost = {
         metric
         for was, now in ranks

@@ -127,6 +127,9 @@ def test_a_gate_that_compared_nothing_does_not_pass():
     blind = case()
     blind.ranks = []
     assert against(case(), blind).exit_code == 4
+    uncached = case()
+    uncached.ranks[0].metrics = Metrics(non_torch_bytes=GiB)
+    assert against(uncached, uncached).exit_code == 4
 
 
 def test_a_regression_stands_only_if_a_second_run_shows_it():
