@@ -1,7 +1,7 @@
 """Whole jobs, from a matrix to a stored run. The command line calls these too."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,9 +29,12 @@ from harness.search.commits import Commits
 from harness.search.difference import Difference, check_metric
 from harness.search.releases import Releases, version_parameter
 from harness.search.revisions.bisection import bisect
+from harness.search.revisions.borrowing import Borrowing, engine_of
 from harness.search.revisions.build import Build
+from harness.search.revisions.checkouts import Checkouts
 from harness.search.revisions.history import History
 from harness.search.revisions.repository import Repository
+from harness.search.revisions.runner import RevisionRunner, at_revisions
 from harness.search.revisions.worktree import Patch
 from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner
@@ -58,12 +61,28 @@ def run_matrix(
     repeat: int = 1,
     shard: str | None = None,
     gpus: str | None = None,
+    repo: Path | str = ".",
+    revs: Sequence[str] = (),
+    build: str | None = None,
+    borrow: str | None = None,
+    apply: Sequence[str] = (),
     on_finish: Callable[[Run], None] | None = None,
 ) -> Run:
     """Runs the cases and declared boundaries. An OOM or a regression is a result, not an error.
 
     `on_finish` gets the saved run, also when Ctrl-C or a fault cuts it short.
     """
+    if revs:
+        repository = Repository.open(Path(repo).expanduser())
+        commits = {name: repository.resolve(name, "--rev") for name in revs}
+        making = _making(
+            repository, matrix.cases[0], [*commits.values()], options, build, borrow, apply
+        )
+        matrix = at_revisions(matrix, list(commits))
+    elif build or borrow or apply or Path(repo) != Path():
+        raise BadInput(
+            "--repo, --build, --borrow and --apply are for the commits that --rev names; add one"
+        )
     selected = {case.id: case for case in matrix.select(k)}
     tasks = share(taking(tasks_of(list(selected.values())), gpus), Shard.parse(shard))
     cases = [task.case for task in tasks]
@@ -73,7 +92,16 @@ def run_matrix(
     base = _baseline(baseline) if baseline and cases else None
     gate = Gate(base, force, repeat, frozenset(selected if shard or gpus else ()), strict)
     progress = LiveProgress(console(stderr=True), None if ends else len(cases) * repeat)
-    with _runner(matrix, matrix.name, options, cases, ends, progress) as runner:
+    with ExitStack() as stack:
+        built, others = ([], [*cases, *ends]) if revs else (cases, ends)
+        runner = stack.enter_context(
+            _runner(matrix, matrix.name, options, built, others, progress, len(cases))
+        )
+        if revs:
+            scratch = stack.enter_context(closing(Scratch()))
+            runner = RevisionRunner(
+                runner, Checkouts(repository, scratch.path, options.python, *making), commits
+            )
         if not matrix.overridden:
             runner.folder.set_aside_all_but({case.id for case in matrix.cases})
         if shard or gpus:
@@ -142,14 +170,15 @@ def bisect_commits(
     metric: str | None = None,
     fit: Sequence[str] = (),
     build: str | None = None,
+    borrow: str | None = None,
     apply: Sequence[str] = (),
 ) -> RevisionBisect:
     """Finds the commits that made memory worse, and the lines that grew."""
     case, repository = one_case(matrix, k), Repository.open(Path(repo).expanduser())
-    patches = [Patch.read(name, repository) for name in apply]
-    builder = Build(build, case) if build else None
+    ends = [repository.resolve(good, "--good"), repository.resolve(bad, "--bad")]
+    making = _making(repository, case, ends, options, build, borrow, apply)
     with closing(Scratch()) as scratch:
-        history = Commits(repository, good, bad, scratch.path, options.python, builder, patches)
+        history = Commits(repository, good, bad, scratch.path, options.python, *making)
         return bisect_history(
             matrix, case, history, str(repository.root), metric, read_fit(case, fit), options
         )
@@ -249,9 +278,7 @@ def open_search(
     """A runner in a run folder of its own, which is saved however the search ends."""
     errors = console(stderr=True)
     progress = LiveProgress(errors, None)
-    with _runner(
-        matrix, f"{matrix.name}-{name}", options, ends, unbuilt, progress, False
-    ) as runner:
+    with _runner(matrix, f"{matrix.name}-{name}", options, ends, unbuilt, progress, None) as runner:
         try:
             with progress:
                 yield runner
@@ -281,7 +308,7 @@ def _runner(
     cases: Sequence[Case],
     others: Sequence[Case],
     progress: LiveProgress,
-    counted: bool = True,
+    count: int | None,
 ) -> Iterator[Runner]:
     """Refuses what cannot start before it makes a folder. `others` need only fit the box."""
     with open_session(options, matrix) as session:
@@ -293,8 +320,39 @@ def _runner(
         session.check_workloads(cases, planner)
         out = Path(options.out) if options.out else None
         with RunFolder.held(out, name, session.box, session.emulated, options.resume) as folder:
-            announce(session, folder, len(cases) if counted else None)
+            announce(session, folder, count)
             yield Runner(session.pool, folder, planner, progress)
+
+
+def _making(
+    repository: Repository,
+    case: Case,
+    commits: Sequence[str],
+    options: Options,
+    build: str | None,
+    borrow: str | None,
+    apply: Sequence[str],
+) -> tuple[Build | None, list[Patch], Borrowing | None]:
+    """How each commit is made ready to run."""
+    other = (
+        "--build"
+        if build
+        else "--python or the workload's `python`"
+        if options.python or case.workload.python
+        else None
+    )
+    if borrow and other:
+        raise BadInput(
+            f"--borrow makes its own environments, so it cannot go with {other}; drop one"
+        )
+    installs_itself = any(
+        "{checkout}" in line or "{commit}" in line for line in case.workload.requires
+    )
+    if not other and not installs_itself:
+        borrow = borrow or engine_of(repository, commits[-1])
+    patches = [Patch.read(name, repository) for name in apply]
+    borrowing = Borrowing(borrow, repository, case, commits) if borrow else None
+    return Build(build, case) if build else None, patches, borrowing
 
 
 def _baseline(given: Run | Path | str) -> Baseline:

@@ -34,6 +34,13 @@ class Metric:
     absent_is_zero: bool = False
     #: Each phase is judged too, so that growth cannot hide under another phase's peak.
     by_phase: bool = False
+    #: The phase after which it no longer changes. At `serve`, all that have one are known.
+    final_after: str | None = None
+
+    def is_known(self, phases: Sequence[str]) -> bool:
+        """Whether a rank that has entered these phases, in this order, has finished measuring it."""
+        passed = self.final_after in phases and phases[-1] != self.final_after
+        return bool(self.final_after) and (passed or "serve" in phases)
 
     @property
     def sign(self) -> int:
@@ -59,16 +66,29 @@ class Metrics(BaseModel):
         Figure, Metric("Headroom", 0, "headroom", lower_is_worse=True, by_phase=True)
     ] = None
     min_free_bytes: Annotated[Figure, Metric("Free", lower_is_worse=True, gated="never")] = None
-    graph_bytes: Annotated[Figure, Metric("Graphs", 5, "graphs", absent_is_zero=True)] = None
-    weights_bytes: Annotated[Figure, Metric("Weights", 1, "weights", reported_in="load")] = None
+    graph_bytes: Annotated[
+        Figure, Metric("Graphs", 5, "graphs", absent_is_zero=True, final_after="capture")
+    ] = None
+    weights_bytes: Annotated[
+        Figure, Metric("Weights", 1, "weights", reported_in="load", final_after="load")
+    ] = None
     activation_peak_bytes: Annotated[
-        Figure, Metric("Activations", 4, "activ.", reported_in="profile")
+        Figure, Metric("Activations", 4, "activ.", reported_in="profile", final_after="profile")
     ] = None
     kv_cache_bytes: Annotated[
-        Figure, Metric("KV cache", 2, "KV", gated="never", reported_in="kv_cache")
+        Figure,
+        Metric("KV cache", 2, "KV", gated="never", reported_in="kv_cache", final_after="serve"),
     ] = None
     kv_tokens: Annotated[
-        Figure, Metric("KV tokens", 3, unit="tokens", lower_is_worse=True, reported_in="kv_cache")
+        Figure,
+        Metric(
+            "KV tokens",
+            3,
+            unit="tokens",
+            lower_is_worse=True,
+            reported_in="kv_cache",
+            final_after="serve",
+        ),
     ] = None
     pinned_host_bytes: Annotated[Figure, Metric("Pinned host", 9, absent_is_zero=True)] = None
     caught_ooms: Annotated[Figure, Metric("Caught OOMs", unit="count", tolerance=0)] = None

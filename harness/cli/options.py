@@ -48,6 +48,24 @@ AsJson = Annotated[bool, Option("--json", help="One JSON document on stdout; the
 MetricName = Annotated[
     str | None, Option("--metric", metavar="NAME", help="Follow a metric instead of an OOM.")
 ]
+Repo = Annotated[Path, Option("--repo", metavar="DIR", help="The git repository.")]
+BuildCommand = Annotated[
+    str | None, Option("--build", metavar="COMMAND", help="A shell command to run in each commit.")
+]
+Borrow = Annotated[
+    str | None,
+    Option(
+        "--borrow",
+        metavar="PACKAGE[==VERSION]",
+        help="Take compiled parts and dependencies from its released wheels.",
+    ),
+]
+Apply = Annotated[
+    list[str] | None,
+    Option(
+        "--apply", metavar="PATCH", help="A patch, or a commit, to add to each commit. Repeats."
+    ),
+]
 Fit = Annotated[
     list[str] | None,
     Option("--fit", metavar="KEY=VALUE", help="A setting at which both ends fit. Repeats."),

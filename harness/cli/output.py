@@ -9,6 +9,7 @@ from harness.errors import ExitCode
 from harness.matrix import Case
 from harness.matrix.questions import Question
 from harness.report.comparison import coverage, print_comparison
+from harness.report.revisions import print_revisions
 from harness.report.searches import print_search
 from harness.report.terminal import console, print_run
 from harness.results.model import Run
@@ -34,7 +35,7 @@ def run_and_show(
     return exit_code_of(run)
 
 
-def show_run(run: Run, as_json: bool, detail: bool) -> None:
+def show_run(run: Run, as_json: bool, detail: bool, by_revision: bool = False) -> None:
     console(stderr=True).print()
     if run.comparison:
         console(stderr=as_json).print(coverage(run.comparison), style="bold")
@@ -42,6 +43,8 @@ def show_run(run: Run, as_json: bool, detail: bool) -> None:
         print_search(console(stderr=as_json), search, detail)
     if run.cases:
         print_run(console(stderr=as_json), run, detail)
+        if by_revision:
+            print_revisions(console(stderr=as_json), run)
     else:
         console(stderr=as_json).print("This shard has no cases.")
     if run.comparison:

@@ -32,6 +32,14 @@ def command(
     repeat: Annotated[
         int, typer.Option(min=1, metavar="N", help="Run each case N times, to learn the noise.")
     ] = 1,
+    repo: o.Repo = Path(),
+    revs: Annotated[
+        list[str] | None,
+        typer.Option("--rev", metavar="REV", help="Run each case at this commit. Repeats."),
+    ] = None,
+    build: o.BuildCommand = None,
+    borrow: o.Borrow = None,
+    apply: o.Apply = None,
     git_bisect: Annotated[
         bool, typer.Option("--git-bisect", help="Exit as a `git bisect run` step should.")
     ] = False,
@@ -48,7 +56,7 @@ def command(
 
     with exit_codes_for_git(git_bisect):
         loaded = harness.load_matrix(matrix, settings or ())
-        detail = detail or len(loaded.select(keyword)) == 1
+        detail = detail or (not revs and len(loaded.select(keyword)) == 1)
         if strict and not baseline:
             typer.secho("There is no --baseline, so --strict cannot pass.", fg="yellow", err=True)
         if shard is None and (notice := unsharded_notice()):
@@ -63,7 +71,14 @@ def command(
             repeat=repeat,
             shard=shard,
             gpus=gpus,
-            on_finish=lambda run: show_run(run, as_json, detail),
+            repo=repo,
+            revs=revs or (),
+            build=build,
+            borrow=borrow,
+            apply=apply or (),
+            on_finish=lambda run: show_run(
+                run, as_json, detail, by_revision=len(set(revs or ())) > 1
+            ),
         )
     # With no baseline at all, no case was compared.
     code = exit_code_of(run) or (ExitCode.INCONCLUSIVE if strict and not baseline else ExitCode.OK)

@@ -1,15 +1,18 @@
 """Supervises the processes of one launch, from the first start to the last death."""
 
 import os
+import re
 import select
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from harness.cluster.exits import ExitWatch
 from harness.cluster.outcome import Exit
 from harness.cluster.tree import ProcessTree
 from harness.injected.probe.protocol import RELEASE_FILE, STACKS_SIGNAL
+from harness.metrics import METRICS
 from harness.workloads.launch import Launch, Process
 
 #: A peer that fails for the same reason gets a moment to say so.
@@ -19,6 +22,7 @@ _EXIT_GRACE_SECONDS = 5.0
 #: A process that outlasts SIGKILL for this long is stuck in the driver.
 _DEATH_SECONDS = 20.0
 _RESULTS = ("logs/*.log", "events/*.jsonl", "events/*.pickle")
+PHASE = re.compile(rb'"why":"phase","phase":"(\w+)"')
 _CHUNK_BYTES = 4 << 20
 
 
@@ -28,6 +32,9 @@ class Job:
     ) -> None:
         self.started = time.time()
         self.timed_out = False
+        self.stopped_early = False
+        self.leaving = ExitWatch(folder / "events")
+        self._phases: dict[Path, list[str]] = {}
         self._launch = launch
         self._folder = folder
         self._start = start
@@ -51,7 +58,7 @@ class Job:
 
     @property
     def exits(self) -> list[Exit]:
-        return [tree.exit for tree in self._trees.values() if tree.exit]
+        return [self.leaving.as_meant(tree.exit) for tree in self._trees.values() if tree.exit]
 
     def advance(self, seconds: float) -> None:
         """Supervise for up to `seconds`: start stages, collect exits, enforce the timeout."""
@@ -64,6 +71,9 @@ class Job:
             if any(exit.code != 0 for exit in self.exits):
                 self._stop_in(_PEER_GRACE_SECONDS)
             now = time.monotonic()
+            # Without a time limit a person is watching, and may have left a server's thread running.
+            if self._launch.timeout and self._stop_at is None:
+                self.leaving.check([tree.pid for tree in alive if tree.pid and not tree.exit])
             if self._stop_at is None and now >= self._deadline and not self.finished:
                 self.timed_out = True
                 self._save_stacks()
@@ -90,6 +100,7 @@ class Job:
                 if data or file not in self._offsets:
                     chunks[str(file.relative_to(self._folder))] = data
                     self._notice_crash(file, data)
+                    self._notice_phases(file, data)
                 self._offsets[file] = stream.tell()
         return chunks
 
@@ -99,6 +110,14 @@ class Job:
                 if tree.pid == _writer_of(file):
                     self._crashed.add(tree)
                     self._stop_in(_EXIT_GRACE_SECONDS)
+
+    def _notice_phases(self, file: Path, data: bytes) -> None:
+        if self._launch.until and self._stop_at is None and (entered := PHASE.findall(data)):
+            self._phases.setdefault(file, []).extend(map(bytes.decode, entered))
+            known = map(METRICS[self._launch.until].is_known, self._phases.values())
+            if sum(known) >= max(self._launch.gpus, len(self._phases)):
+                self.stopped_early = True
+                self.stop()
 
     def _stop_in(self, seconds: float) -> None:
         self._waiting = []

@@ -179,6 +179,8 @@ class Node:
             ended=time.time(),
             exits=job.exits,
             timed_out=job.timed_out,
+            stopped_early=job.stopped_early,
+            hung_at_exit=tuple(job.leaving.hung),
             host_oom_kills=_host_oom_kills() - claim.oom_kills,
             unknown_calls=unknown_calls(self._scratch.path / key / StagedLaunch.UNKNOWN_CALLS),
         )

@@ -29,6 +29,10 @@ class Outcome:
     #: How many processes the kernel killed for lack of host memory meanwhile.
     host_oom_kills: int
     unknown_calls: list[str]
+    #: We ended it, because the metric that it was launched for was known.
+    stopped_early: bool = False
+    #: The processes that had finished their program, and then hung on the way out.
+    hung_at_exit: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

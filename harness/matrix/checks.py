@@ -54,8 +54,9 @@ def check_model(case: Case, download: bool) -> None:
         )
         choices = ", ".join(map(str, fitting))
         raise _error(case, "tp", f"tp={tp} {problem} of {model}. Use one of {choices}.")
-    if shape.layers and value_of(case.settings, "pp", 1) > shape.layers:
-        raise _error(case, "pp", f"{model} has {shape.layers} layers, so pp can be no larger.")
+    layers = min(filter(None, [shape.layers, value_of(case.settings, "layers")]), default=None)
+    if layers and value_of(case.settings, "pp", 1) > layers:
+        raise _error(case, "pp", f"{model} has {layers} layers, so pp can be no larger.")
     if value_of(case.settings, "expert_parallel") and not shape.has_experts:
         raise _error(
             case,

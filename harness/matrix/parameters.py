@@ -71,18 +71,20 @@ PARAMETERS = {
     "num_prompts": Parameter(values.count, "Requests to serve."),
     "prompt_len": Parameter(values.whole, "Tokens in each prompt."),
     "prompt_logprobs": Parameter(values.count, "Log-probabilities for each prompt token."),
+    "layers": Parameter(values.whole, "Cuts the model to this many layers."),
     "cotenant": Parameter(
         values.size, "Memory that a neighbour holds on each GPU.", labels.bytes_label, 0
     ),
 }
-_ORDER = {name: index for index, name in enumerate(PARAMETERS)}
+# A command may have `layers` of its own, and its ids must stay as they were.
+_ORDER = {name: index for index, name in enumerate(PARAMETERS) if name != "layers"}
 _FREE = Parameter(values.free, "A parameter of the user's own.")
 _ARGUMENT = Parameter(values.argument, "An argument of vLLM's.")
 _SIZE_ARGUMENT = Parameter(values.size, "A size argument of vLLM's.", label=labels.bytes_label)
 
 
 def id_order(name: str) -> tuple[int, str]:
-    return _ORDER.get(name, len(_ORDER)), name
+    return _ORDER.get(name, len(PARAMETERS)), name
 
 
 @dataclass(frozen=True)

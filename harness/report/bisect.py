@@ -44,7 +44,15 @@ def findings(search: RevisionBisect) -> Iterator[RenderableType]:
         yield text(f"Creep over {creep.count} {search.kind}, from {ends}", "bold")
         yield text(f"  {_shift(search, creep)}, in steps too small to count")
     for hidden in search.hidden:
-        yield text(f"One of these {len(hidden.candidates)}: {_shift(search, hidden)}", "bold")
+        if hidden.wheels:
+            yield text(f"From {' to '.join(hidden.wheels)}: {_shift(search, hidden)}", "bold")
+            yield text(
+                "These touch native code or dependencies:"
+                if hidden.candidates
+                else "No commit touches native code, so suspect a dependency."
+            )
+        else:
+            yield text(f"One of these {len(hidden.candidates)}: {_shift(search, hidden)}", "bold")
         yield from (text(f"  {_name(search, each)}") for each in hidden.candidates[:_CANDIDATES])
         if len(hidden.candidates) > _CANDIDATES:
             yield text(f"  ... up to {_name(search, hidden.candidates[-1])}")
@@ -64,7 +72,10 @@ def launch_table(search: RevisionBisect) -> Table:
     table = plain_table(["#", search.kind[:-1], "result"], [search.metric or ""])
     for number, probe in sorted(enumerate(search.probes, start=1), key=order):
         settings = (wording.setting(k, v) for k, v in probe.params.items() if k != "revision")
-        name = " ".join([short(search, probe.params["revision"]), *settings])
+        wheel = probe.environment and "borrowed" not in probe.params and probe.environment.borrowed
+        name = " ".join(
+            [short(search, probe.params["revision"]), *settings, *[f"on {wheel}"] * bool(wheel)]
+        )
         value = probe_figure(probe, search.metric)
         figure = "" if value is None else _figure(search, value)
         table.add_row(str(number), text(name), text(wording.outcome(probe)), figure)
@@ -73,9 +84,9 @@ def launch_table(search: RevisionBisect) -> Table:
 
 def probe_figure(probe: Probe, metric: str | None) -> int | None:
     """The figure that a search went by. A failed launch's would read as a saving."""
-    if probe.status != "pass" or not metric:
-        return None
-    return getattr(probe.metrics, metric) if probe.figure is None else probe.figure
+    if probe.figure is not None:
+        return probe.figure
+    return getattr(probe.metrics, metric) if metric and probe.status == "pass" else None
 
 
 def _name(search: RevisionBisect, revision: Revision) -> str:
@@ -100,6 +111,8 @@ def _details(search: RevisionBisect, culprit: Culprit) -> Table:
     if culprit.delta is not None:
         rank = ", the largest step" * (culprit.largest and len(search.culprits) > 1)
         rows.append(("change", _shift(search, culprit) + rank))
+    if culprit.full_size:
+        rows.append(("whole", f"{_shift(search, culprit.full_size)} with all the model's layers"))
     if culprit.growth and not culprit.worse:
         rows.append(("", f"What {short(search, culprit.previous)} needed beyond it:"))
 

@@ -60,6 +60,9 @@ class LiveProgress:
             self._tasks[case.id] = self._progress.add_task(text(case.id).plain, activity=activity)
         self._progress.update(self._tasks[case.id], activity=activity)
 
+    def say(self, line: str) -> None:
+        self._console.print(text(line, "dim"), soft_wrap=True)
+
     def finish(self, result: CaseResult) -> None:
         if (task := self._tasks.pop(result.id, None)) is not None:
             self._progress.remove_task(task)

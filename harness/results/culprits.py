@@ -45,6 +45,8 @@ class Culprit(Revision, Shift):
     failure: Failure | None = None
     #: The line that asked for the memory that was not there.
     failed_at: LineRow | None = None
+    #: If the search cut the model with `layers`: the same step, measured on the whole model.
+    full_size: Shift | None = None
     #: From the better side to the worse.
     growth: Growth | None = None
 
@@ -58,7 +60,10 @@ class Creep(Shift):
 
 
 class HiddenStep(Shift):
-    """A step among revisions that do not run."""
+    """A step among revisions that do not run, or inside what they borrow."""
 
     changes_status: bool
+    #: Set if the step is the change from one borrowed release to the other. The candidates are
+    #: then the commits that touch native code or dependencies.
+    wheels: list[str] = []
     candidates: list[Revision]

@@ -106,6 +106,8 @@ class Environment(BaseModel):
     commit: str | None = None
     #: The name of the device profile, where the card is emulated.
     profile: str | None = None
+    #: The release that lent the commit its compiled parts and dependencies, as `vllm==0.9.0`.
+    borrowed: str | None = None
 
 
 class Finding(BaseModel):
@@ -135,6 +137,8 @@ class CaseResult(BaseModel):
     lower_bound: bool = False
     #: The true headroom is at least what is given. A note says why.
     headroom_bound: bool = False
+    #: A bisect ended it once its metric was known, so the metrics that come later are None.
+    stopped_early: bool = False
     #: Emulated, and so near the edge that the emulator's error could turn the verdict round.
     marginal: bool = False
     emulator_error_bytes: int | None = None
@@ -173,6 +177,7 @@ class Probe(BaseModel):
     metrics: Metrics = Metrics()
     #: The metric that a bisect follows, on the rank that it follows, as the gate reads it.
     figure: int | None = None
+    environment: Environment | None = None
     seconds: float | None = None
     folder: str | None = None
 

@@ -13,7 +13,7 @@ from harness.measure.events import Trace, read_traces
 from harness.measure.marginal import mark_headroom, mark_marginal
 from harness.measure.plausibility import check_figures
 from harness.measure.ranks import derive_ranks, result_of
-from harness.metrics import Metrics
+from harness.metrics import METRICS, Metrics
 from harness.results.model import CaseResult, Environment, RankResult
 from harness.status import Status
 from harness.workloads.launch import Launch
@@ -38,7 +38,14 @@ def assemble(
     fatal_ooms = {trace: first_fatal_oom(trace, outcome, blame) for trace in traces}
     results = [result_of(r, outcome.started, fatal_ooms[r.trace], status != "pass") for r in ranks]
     deaths = [b for t in traces if (b := last_words(t)) and b.is_memory and not b.inferred]
-    if status == "pass":
+    if early := outcome.stopped_early and status == "pass":
+        for measured in results:
+            entered = [row.phase for row in measured.phases]
+            known = {
+                n for n, metric in METRICS.items() if n == launch.until or metric.is_known(entered)
+            }
+            measured.metrics = Metrics(**measured.metrics.model_dump(include=known))
+    elif status == "pass":
         for rank, measured in zip(ranks, results, strict=True):
             measured.metrics.caught_ooms = measured.caught_ooms
             measured.metrics.oom_deaths = sum(death.trace is rank.trace for death in deaths)
@@ -51,6 +58,7 @@ def assemble(
         failure=failure,
         metrics=Metrics.worst([rank.metrics for rank in results]),
         lower_bound=status != "pass",
+        stopped_early=early,
         ranks=results,
         tolerances=tolerances_of(case),
         notes=_notes(traces, results, outcome, status) + doubts,
@@ -60,6 +68,9 @@ def assemble(
     )
     if status == "pass":
         result.notes += map(_unnoticed, deaths)
+    if early:
+        result.notes.append(f"It was stopped once {launch.until} was known.")
+        return result
     mark_headroom(result)
     if outcome.machine.emulated:
         mark_marginal(result, outcome.machine.checked, outcome.machine.error_share)
@@ -84,6 +95,8 @@ def _notes(
         notes.append(f"The workload survived {caught} OOM error{'s' * (caught > 1)}.")
     if outcome.timed_out and status == "oom":
         notes.append("A process died of this, and the rest waited for it until the timeout.")
+    if hung := ", ".join(map(str, outcome.hung_at_exit)):
+        notes.append(f"Process {hung} had finished its program and hung at exit, so it was ended.")
     if outcome.unknown_calls:
         notes.append(f"The emulator does not model {', '.join(outcome.unknown_calls)}.")
     return notes

@@ -48,7 +48,9 @@ def _check_alike(shards: Sequence[RunFolder]) -> None:
     traits = {
         "matrices": {shard.run.name for shard in shards},
         "kinds of GPU": {"emulated" if shard.run.emulated else "real" for shard in shards},
-        "commits": {case.environment.commit or "none" for case in cases if case.environment},
+        "commits": {
+            c.environment.commit or "none" for c in cases if c.environment and "rev" not in c.params
+        },
     }
     for what, seen in traits.items():
         if len(seen) > 1:

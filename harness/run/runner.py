@@ -1,7 +1,6 @@
 """Runs cases side by side on a pool of GPUs, and keeps their results in a run folder."""
 
 import copy
-import re
 import signal
 import threading
 import time
@@ -10,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol, TypeVar
 
+from harness.cluster.job import PHASE
 from harness.cluster.outcome import Outcome
 from harness.cluster.pool import Cancelled, Pool, Slot
 from harness.compare.expectations import judge, tolerances_of
@@ -25,7 +25,6 @@ from harness.workloads.planner import Planner
 
 T = TypeVar("T")
 
-_PHASE = re.compile(rb'"why":"phase","phase":"(\w+)"')
 #: How long an interactive command gets to wind up after Ctrl-C.
 _INTERRUPT_SECONDS = 30.0
 
@@ -83,7 +82,8 @@ class Runner:
 
     def beside(self, folder: RunFolder) -> "Runner":
         """A runner for the same cases again, in another folder. The two are cancelled together."""
-        other = Runner(self.pool, folder, self.planner, self.watcher, self.group)
+        other = copy.copy(self)
+        Runner.__init__(other, self.pool, folder, self.planner, self.watcher, self.group)
         other._cancel, other._cancelled = self._cancel, self._cancelled
         return other
 
@@ -246,6 +246,8 @@ class Runner:
                     self.folder.append(folder / name, data)
         commit = next(iter(self.planner.commits(case)), None)
         result = assemble(case, launch, outcome, folder, commit)
+        assert result.environment
+        result.environment.borrowed = self.planner.borrowed
         self.folder.save_inputs(
             folder, inputs.signatures(folder, self.planner.named_files(case), outcome.started)
         )
@@ -262,7 +264,7 @@ class Runner:
             progress = slot.node.poll(slot.key)
             for name, data in progress.chunks.items():
                 self.folder.append(folder / name, censor.feed(name, data))
-                if name.startswith("events/") and (phases := _PHASE.findall(data)):
+                if name.startswith("events/") and (phases := PHASE.findall(data)):
                     self.watcher.update(case, phases[-1].decode())
             if outcome := progress.outcome:
                 # A job manager signals all of a job's processes at once, and us a moment later.

@@ -14,10 +14,10 @@ from harness.results.model import AnySearch, CaseResult, Probe
 from harness.run.runner import Runner
 
 Overrides = Mapping[str, Any]
-#: Runs one attempt at a point. Returns its result, and whether that took a launch.
-Start = Callable[[Overrides, int], tuple[CaseResult, bool]]
+#: Runs one attempt at a point. Returns its result, and how many launches that took.
+Start = Callable[[Overrides, int], tuple[CaseResult, int]]
 
-_COPIED = ("status", "marginal", "failure", "metrics", "seconds", "folder")
+_COPIED = ("status", "marginal", "failure", "metrics", "seconds", "folder", "environment")
 
 
 class Launcher:
@@ -69,7 +69,7 @@ class Launcher:
         """Starts the attempts that are new, `width` at a time, and adds them to the search."""
         keys = [(json.dumps(dict(point), sort_keys=True), number) for point, number in attempts]
         new = {key: at for key, at in zip(keys, attempts, strict=True) if key not in self._results}
-        launched: dict[tuple[str, int], bool] = {}
+        launched: dict[tuple[str, int], int] = {}
 
         def attempt(key: tuple[str, int]) -> None:
             self._results[key], launched[key] = start(*new[key])

@@ -1,13 +1,12 @@
 """A package's releases as a history, each run from a `requires:` environment."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
@@ -19,8 +18,9 @@ from harness.matrix.parameters import NAME, Setting
 from harness.packages.environments import interpreter_for
 from harness.packages.index import Release, releases
 from harness.results.culprits import Revision
+from harness.search.revisions.borrowing import Borrowing
 from harness.search.revisions.history import Prepared, Unusable, labelled
-from harness.search.revisions.relocation import PYTHON, homes, probe_order, with_workload
+from harness.search.revisions.relocation import PYTHON, homes, pinned, probe_order, with_workload
 from harness.workloads.checkout import Checkout
 from harness.workloads.planner import Planner
 
@@ -41,6 +41,7 @@ def version_parameter(matrix: Path, package: str) -> str | None:
 
 class Releases:
     kind: Literal["commits", "releases"] = "releases"
+    borrowing: Borrowing | None = None
     unseen_advice = "Start it with {python}, and check that it imports the package."
 
     def __init__(
@@ -84,15 +85,23 @@ class Releases:
     def branches(self, revision: str, known: Sequence[str]) -> None:
         return None
 
+    def suspects(self, files: Collection[str]) -> list[int]:
+        return []
+
     @contextmanager
     def prepare(
-        self, revision: str, case: Case, log: Path, cancelled: Callable[[], bool]
+        self,
+        revision: str,
+        case: Case,
+        log: Path,
+        cancelled: Callable[[], bool],
+        wheel: str | None = None,
     ) -> Iterator[Prepared]:
         if self._parameter:
             setting = Setting(revision, revision, case.plan.at)
             case = replace(case, settings=case.settings | {self._parameter: setting})
         filled = self._resolve(case)
-        filled = replace(filled, requires=self._pinned(filled.requires, revision))
+        filled = replace(filled, requires=pinned(filled.requires, self._package, revision))
         if self._local:
             try:
                 python = interpreter_for(tuple(filled.requires), case.base)
@@ -104,18 +113,6 @@ class Releases:
 
     def _resolve(self, case: Case) -> Workload:
         return case.resolve(PYTHON, self._checkout.path, self._checkout.commit)
-
-    def _pinned(self, requires: Sequence[str], version: str) -> list[str]:
-        """The matrix's own line for the package gives way, but keeps its extras."""
-        extras, others = set(), []
-        for line in requires:
-            with suppress(InvalidRequirement):
-                if canonicalize_name((given := Requirement(line)).name) == self._package:
-                    extras |= given.extras
-                    continue
-            others.append(line)
-        listed = f"[{','.join(sorted(extras))}]" if extras else ""
-        return [f"{self._package}{listed}=={version}", *others]
 
     def _probe_order(self, python: Path) -> dict[str, str]:
         [site] = python.parent.parent.glob("lib/python*/site-packages")

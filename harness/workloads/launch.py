@@ -59,6 +59,8 @@ class Launch:
     timeout: float | None = None
     #: Descriptors on which to repeat stdout and stderr. Also gives the processes our stdin.
     echo: tuple[int, int] | None = None
+    #: A metric. Once every rank has measured it, the launch is ended.
+    until: str | None = None
 
 
 def torchrun_variables(rank: int, world_size: int, instance: int = 0) -> dict[str, Value]:

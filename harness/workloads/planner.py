@@ -13,11 +13,13 @@ from harness.injected.probe.protocol import STACKS_VARIABLE
 from harness.matrix import Case, Workload
 from harness.matrix.kinds import workload_kinds
 from harness.models import local_model
+from harness.models.depth import with_layers
 from harness.workloads.checkout import Checkout
 from harness.workloads.launch import Launch, Process, Value
 
 #: The suffixes of files that a workload runs and never writes.
 CODE = (".py", ".sh")
+_CONFIG = "model/config.json"
 
 
 class LaunchHost(Protocol):
@@ -36,6 +38,10 @@ class Planner:
     stacks: bool = False
     #: Stands for the GPUs and the environment. A result is reused only for the same.
     machine: str = ""
+    #: The release that the checkout borrows from.
+    borrowed: str | None = None
+    #: The only metric that is wanted.
+    until: str | None = None
     _commits: dict[Path, str | None] = field(default_factory=dict, compare=False, repr=False)
 
     def host_memory(self, case: Case) -> int:
@@ -104,9 +110,13 @@ class Planner:
             env=env | workload.env,
             cwd=Path(workload.cwd) if in_place else None,
             activate=bool(named or workload.requires),
-            attachments=kind.attachments(case),
+            attachments=_cut(kind.attachments(case), case),
             timeout=case.timeout,
             echo=self.echo,
+            # Only of one engine is it known which phases are yet to come.
+            until=self.until
+            if workload.kind != "command" and case.params.get("instances", 1) == 1
+            else None,
         )
 
     def _resolve(self, case: Case, python: str) -> Workload:
@@ -125,3 +135,13 @@ class Planner:
         if found is None:
             raise BadInput(f"there is no Python interpreter at {named}; check --python or `python`")
         return os.path.abspath(found)
+
+
+def _cut(attachments: dict[str, bytes], case: Case) -> dict[str, bytes]:
+    if case.workload.kind == "command" or not (layers := case.params.get("layers")):
+        return attachments
+    if _CONFIG not in attachments:
+        raise case.settings["layers"].at.error(
+            "`layers` needs dummy weights; remove it, or load_format"
+        )
+    return attachments | {_CONFIG: with_layers(attachments[_CONFIG], layers)}

@@ -15,15 +15,11 @@ def command(
     matrix: o.MatrixPath,
     good: Annotated[str, typer.Option(metavar="REV", help="The commit that is better.")],
     bad: Annotated[str, typer.Option(metavar="REV", help="The one that is worse.")],
-    repo: Annotated[Path, typer.Option(metavar="DIR", help="The git repository.")] = Path(),
+    repo: o.Repo = Path(),
     metric: o.MetricName = None,
-    build: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="A shell command to run in each commit.")
-    ] = None,
-    apply: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PATCH", help="A patch, or a commit, to add to each. Repeats."),
-    ] = None,
+    build: o.BuildCommand = None,
+    borrow: o.Borrow = None,
+    apply: o.Apply = None,
     fit: o.Fit = None,
     keyword: o.Keyword = None,
     settings: o.SetOptions = None,
@@ -43,6 +39,7 @@ def command(
         metric=metric,
         fit=fit or (),
         build=build,
+        borrow=borrow,
         apply=apply or (),
     )
     raise typer.Exit(show_one(found, as_json))

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import driver_calls, kills, origins, sources
+from . import driver_calls, kills, leaving, origins, sources
 from .graphs import tracker
 from .imports import after_import
 from .recorder import guarded, recorder
@@ -22,6 +22,7 @@ from .wrapping import around, before
 
 def install() -> None:
     origins.install()
+    leaving.install()
     hooks = {
         "torch": _patch_torch,
         "torch._inductor.runtime.triton_heuristics": _patch_autotuner,

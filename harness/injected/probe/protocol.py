@@ -9,6 +9,10 @@ NAME_VARIABLE = "VRAM_PROBE_NAME"
 #: Where a process says that it is ready, in a file of its name, and waits for `RELEASE_FILE`.
 HOLD_VARIABLE = "VRAM_PROBE_HOLD"
 RELEASE_FILE = "release"
+#: Ends the name of a file among the events: the process whose id starts it has ended its program.
+LEAVING_SUFFIX = ".leaving"
+#: Interrupts whatever such a process waits for, so that it goes on with its exit.
+LEAVE_SIGNAL = signal.SIGRTMIN + 5
 #: If set, record Python stacks. Files under the folder that it names get relative paths.
 STACKS_VARIABLE = "VRAM_PROBE_STACKS"
 #: Makes a process write its stacks beside its events. Engines use SIGUSR1 and SIGUSR2 themselves.

@@ -41,7 +41,7 @@ def narrow(
 ) -> Edge:
     """Adds to `readings`. With a `width` above 1, a round may hold that many points."""
     sign = 1 if failing > passing else -1
-    allowance = _Allowance(*sorted((passing, failing)))
+    allowance = Allowance(*sorted((passing, failing)))
     aimed_rounds = 0
     while (gap := abs(failing - passing)) > 1:
         guess = aim(readings, passing, failing)
@@ -68,7 +68,7 @@ def narrow(
     return Edge(passing, failing)
 
 
-class _Allowance:
+class Allowance:
     """Keeps each launch to points from which the search is sure to end in time.
 
     Plain bisection is a binary tree whose leaves are the possible edges. On the tree's last level

@@ -1,10 +1,12 @@
 """Finds every step in a history that shows between measured points, and creep between steps."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
 
+from harness.search.algorithms.edge import Allowance
 from harness.search.algorithms.levels import AGREEMENT, MAX_SAMPLES, OOM, Levels, Sample
 
 #: Takes pairs of a point and how often it was asked for before. They may run side by side.
@@ -44,15 +46,22 @@ def find_steps(
     speculate: bool = False,
     seeds: Iterable[int] = (),
     steady: bool = False,
+    suspects: Sequence[int] = (),
+    on_round: Callable[[list[tuple[int, int]]], None] | None = None,
 ) -> Findings:
-    """A round has up to `width` points. Only `speculate` adds any that may prove needless."""
-    levels = Levels(threshold, steady)
+    """A round has up to `width` points. Only `speculate` adds any that may prove needless.
+
+    `suspects` are the points most likely to bring a step. `on_round` gets the stretches left.
+    """
+    levels, likely = Levels(threshold, steady), _Suspects(suspects, count)
     wanted = sorted({0, count - 1, *seeds})
     while wanted:
         samples = evaluate([(point, levels.count(point)) for point in wanted])
         for point, sample in zip(wanted, samples, strict=True):
             levels.samples.setdefault(point, []).append(sample)
-        wanted = _next_round(levels, width, speculate)
+        wanted = _next_round(levels, width, speculate, likely)
+        if on_round and (left := [(a, b) for a, b in _differing(levels) if b - a > 1]) and wanted:
+            on_round(left)
 
     def spans(pairs: Iterable[tuple[int, int]]) -> list[Span]:
         return [Span(first, last, levels[first], levels[last]) for first, last in pairs]
@@ -60,7 +69,28 @@ def find_steps(
     return Findings(spans(_differing(levels)), spans(_creep(levels)), levels)
 
 
-def _next_round(levels: Levels, width: int, speculate: bool) -> list[int]:
+class _Suspects:
+    """Halves the suspects instead of the points, as far as plain bisection plus two allows."""
+
+    def __init__(self, points: Sequence[int], count: int) -> None:
+        self._points = sorted(points)
+        self._allowances = {(0, count - 1): Allowance(0, count - 1)} if points else {}
+
+    def probe(self, first: int, last: int) -> int | None:
+        """None once the stretch has been cut in some other way."""
+        if last - first < 2 or (first, last) not in self._allowances:
+            return None
+        inside = [point for point in self._points if first < point <= last]
+        wanted = (first + last) // 2
+        if inside:  # A suspect is guilty if it differs from the point before it.
+            wanted = min(inside[(len(inside) - 1) // 2], last - 1)
+        allowance = copy.copy(self._allowances[first, last])
+        point = allowance.spend(wanted, first, last)
+        self._allowances[first, point] = self._allowances[point, last] = allowance
+        return point
+
+
+def _next_round(levels: Levels, width: int, speculate: bool, suspects: _Suspects) -> list[int]:
     wanted = [p for p in levels.usable if levels.count(p) == 2 and levels.wavers(p)]
     # Largest first: settling it shows how noisy the rest is, before launches are spent on that.
     pairs = sorted(pairwise(levels.usable), key=lambda pair: -abs(levels.change(*pair)))
@@ -71,7 +101,11 @@ def _next_round(levels: Levels, width: int, speculate: bool) -> list[int]:
         if verdict == "unknown":
             wanted += [point for point in pair if levels.count(point) < MAX_SAMPLES]
         elif verdict == "different":
-            inside = _inside(levels, *pair, max(share, 1))
+            likely = suspects.probe(*pair) if share <= 1 else None
+            if likely is None or likely in levels.samples:
+                inside = _inside(levels, *pair, max(share, 1))
+            else:
+                inside = [likely]
             # One repeat at a time: if it agrees, the others may be needless.
             if not inside and not repeats:
                 repeats = _unconfirmed(levels, *pair)[:1]

@@ -1,7 +1,9 @@
 """A whole bisect: check the ends, scan the history, then look behind an OOM."""
 
+import textwrap
 from dataclasses import replace
 
+from harness.compare.growth import growth
 from harness.compare.rule import Move, moves, ranks_of, threshold
 from harness.errors import BadInput
 from harness.matrix import Case
@@ -13,11 +15,13 @@ from harness.run.runner import Runner
 from harness.search.algorithms.levels import OOM
 from harness.search.algorithms.steps import Findings
 from harness.search.launcher import Launcher, Overrides
+from harness.search.revisions.cures import likely_cure
 from harness.search.revisions.fit import guess_fit
 from harness.search.revisions.history import History
 from harness.search.revisions.launcher import RevisionLauncher, RevisionResult
 from harness.search.revisions.scale import Scale, metric_behind, read
 from harness.search.revisions.scan import Scan
+from harness.search.revisions.verify import check_wheels, confirm_at_full_size
 
 _FIT = "To find it, add --fit KEY=VALUE with a setting at which both ends fit."
 
@@ -75,9 +79,10 @@ class _Bisection:
         search.inconclusive = self._fault_in_ends(good, bad)
         if search.inconclusive:
             return
-        passed, other = sorted((good.result, bad.result), key=lambda end: end.status != "pass")
+        ends = sorted((good, bad), key=lambda end: not end.measured)
+        passed, other = (end.result for end in ends)
         search.metric = search.metric or metric_behind(other, passed)
-        overflowed = other.status == "oom"
+        overflowed = not ends[1].measured
         moved = [] if overflowed else self._moves(good.result, bad.result)
         if search.metric:
             search.threshold = moved[0].tolerance if moved else threshold(passed, search.metric)
@@ -99,20 +104,31 @@ class _Bisection:
         search.inconclusive = self._wrong_way_round(scan, good, bad)
         if search.inconclusive:
             return
+        scan.suspects = self._suspects(good, bad)
         found = scan.run()
         search.noise = int(found.levels.noise)
         for move in moved[1:]:
-            again = scan.anew(scale=replace(scale, place=move.place), threshold=move.tolerance)
+            again = scan.anew(
+                scale=replace(scale, place=move.place), threshold=move.tolerance, repeated=True
+            )
             again.run()
             scan.add(again)
         if overflowed and search.metric and found.steps:
             self._look_behind(scan, found, fitting, asked=bool(fit))
+        check_wheels(scan)
+        if case.params.get("layers") and case.workload.kind != "command":
+            confirm_at_full_size(scan)
         self._conclude(scan, found)
         for probe in search.probes:
             setting = {name: value for name, value in probe.params.items() if name != "revision"}
             trial = self._launcher.attempts(probe.params["revision"], setting)[probe.attempt]
             level = scale.sample(trial).level
             probe.figure = None if level is None else scale.figure(level)
+
+    def _suspects(self, good: RevisionResult, bad: RevisionResult) -> list[int]:
+        """The revisions that change a file whose lines allocate more at the bad end."""
+        lines = [*growth(good.result, bad.result).lines, *filter(None, [bad.failed_at])]
+        return self._history.suspects({line.file for line in lines}) if lines else []
 
     def _moves(self, good: CaseResult, bad: CaseResult) -> list[Move]:
         """Where the gate would see the ends differ, in the direction of the worst change."""
@@ -124,16 +140,20 @@ class _Bisection:
         search = self._search
         ends = {f"good end, {search.good[:10]}": good, f"bad end, {search.bad[:10]}": bad}
         for name, end in ends.items():
-            if end.result.status not in ("pass", "oom"):
-                outcome = f"{wording.outcome(end.result)}. See {end.result.folder}"
-                return f"The {name}, does not run, and not for want of memory: {outcome}."
+            if not end.measured and end.result.status != "oom":
+                error = end.result.failure.message if end.result.failure else end.result.status
+                return (
+                    f"The {name}, does not run, and not for want of memory: "
+                    f"{textwrap.shorten(error, 300, placeholder=' ...').rstrip('.')}. "
+                    f"{likely_cure(end.result)} See {end.result.folder}."
+                )
         for name, end in ends.items():
             if not end.seen:
                 raise BadInput(
                     f"at the {name}, the workload read nothing of the {search.kind[:-1]} under "
                     f"test, so every one would measure the same. {self._history.unseen_advice}"
                 )
-        passing = [end.result for end in (good, bad) if end.result.status == "pass"]
+        passing = [end.result for end in (good, bad) if end.measured]
         if not passing:
             return "Both ends run out of memory. Use --set to find a setting at which one fits."
         if search.metric is None:
@@ -204,7 +224,12 @@ class _Bisection:
             max(sized, key=lambda step: abs(step.delta or 0)).largest = True
 
         asked = [h for h in search.hidden if h.changes_status or not search.by_status]
-        if any(step.worse == worse for step in asked):
+        if native := next((h for h in asked if h.wheels and h.worse == worse), None):
+            search.inconclusive = (
+                f"One commit measures differently with {' and with '.join(native.wheels)}, so the "
+                "cause is in native code or a dependency. To find it, compile each commit with --build."
+            )
+        elif any(step.worse == worse for step in asked):
             search.inconclusive = f"Some {search.kind} do not run, and they hide a step."
         elif search.culprits or search.creep:
             return
@@ -218,6 +243,10 @@ class _Bisection:
                 f"The ends differ by {gap} in {search.metric}. A change counts only above {least} "
                 "and beyond the noise. To follow a smaller one, lower the matrix's `tolerances`."
             )
+            if self._history.borrowing:
+                search.notes.append(
+                    "A change in native code shows only if the ends borrow different releases."
+                )
 
     def _order(self, step: Culprit) -> tuple[bool, int]:
         first = self._search.by_status and step.changes_status

@@ -1,6 +1,6 @@
 """What a bisect needs from the commits or releases that it searches."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Literal, Protocol
 from harness.matrix import Case
 from harness.matrix.parameters import Setting
 from harness.results.culprits import Revision
+from harness.search.revisions.borrowing import Borrowing
 from harness.workloads.planner import Planner
 
 
@@ -34,6 +35,7 @@ class History(Protocol):
     identity: str
     #: What to do about a workload that never reads the revision.
     unseen_advice: str
+    borrowing: Borrowing | None
 
     def describe(self, revision: str) -> Revision: ...
 
@@ -43,8 +45,16 @@ class History(Protocol):
     def branches(self, revision: str, known: Sequence[str]) -> list[list[str]] | None:
         """The lines that a merge brings in beyond `known`, each from its fork. None if no merge."""
 
+    def suspects(self, files: Collection[str]) -> list[int]:
+        """The places on the line of the revisions that change any of these files."""
+
     def prepare(
-        self, revision: str, case: Case, log: Path, cancelled: Callable[[], bool]
+        self,
+        revision: str,
+        case: Case,
+        log: Path,
+        cancelled: Callable[[], bool],
+        wheel: str | None = None,
     ) -> AbstractContextManager[Prepared]: ...
 
 

@@ -4,8 +4,12 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from harness.injected.probe import origins
 from harness.matrix import Case, Workload
@@ -103,6 +107,19 @@ def with_workload(case: Case, filled: Workload) -> Case:
         python=filled.python and escape(filled.python),
     )
     return replace(case, plan=replace(case.plan, workload=escaped))
+
+
+def pinned(requires: Sequence[str], package: str, version: str) -> list[str]:
+    """The matrix's own line for the package gives way, but keeps its extras."""
+    extras, others = set(), []
+    for line in requires:
+        with suppress(InvalidRequirement):
+            if canonicalize_name((given := Requirement(line)).name) == canonicalize_name(package):
+                extras |= given.extras
+                continue
+        others.append(line)
+    listed = f"[{','.join(sorted(extras))}]" if extras else ""
+    return [f"{package}{listed}=={version}", *others]
 
 
 def homes(folders: Sequence[Path]) -> dict[str, str]:

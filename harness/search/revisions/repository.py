@@ -4,6 +4,7 @@ import functools
 import os
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -139,6 +140,29 @@ class Repository:
                 if name == (new if backwards else old):
                     name = old if backwards else new
         return name
+
+    def touched(self, commits: str) -> dict[str, list[str]]:
+        """The files that each commit of a range changes, oldest first. It needs no file's content."""
+        options = ("--reverse", "--first-parent", "-m", "--no-renames", "--name-only", "-z")
+        log = git(self.root, "log", *options, "--format=%x01%H", commits, "--")
+        entries = (entry.replace("\0\n", "\0").split("\0") for entry in log.split("\1")[1:])
+        return {commit: list(filter(None, names)) for commit, *names in entries}
+
+    @functools.cached_property
+    def promisor(self) -> str | None:
+        """For a partial clone, the address that has the files which it lacks."""
+        with suppress(GitError):
+            key = git(
+                self.root, "config", "--get-regexp", r"^remote\..*\.promisor$", "true"
+            ).split()[0]
+            url = git(
+                self.root,
+                "remote",
+                "get-url",
+                key.removeprefix("remote.").removesuffix(".promisor"),
+            )
+            return url if ":" in url else str(self.root / url)
+        return None
 
     def describe(self, commit: str) -> Revision:
         shown = git_bytes(

@@ -43,9 +43,10 @@ class Scale:
     def sample(self, trial: RevisionResult) -> Sample:
         """The launch as a level, at which more is worse."""
         result, failure = trial.result, trial.result.failure
-        if not trial.seen or result.status not in ("pass", "oom"):
+        measured = trial.measured or result.status == "pass"
+        if not trial.seen or not (measured or result.status == "oom"):
             return Sample(None)
-        if result.status == "oom":
+        if not measured:
             asked, free = (failure.requested_bytes, failure.free_bytes) if failure else (None, None)
             close = asked is not None and free is not None and asked - free < _NEAR_BYTES
             return Sample(OOM, shaky=close or self.doubt_ooms)

@@ -31,11 +31,15 @@ class Scan:
     creep: list[Creep] = field(default_factory=list)
     hidden: list[HiddenStep] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    #: The places on the line to try first.
+    suspects: Sequence[int] = ()
+    #: It goes over launches that another scan has made, and so shows no progress.
+    repeated: bool = False
 
     def run(self, seeds: Iterable[int] = ()) -> Findings:
         """Finds the steps along the line, measuring first at `seeds`."""
         line = self.history.line
-        found = self._search(line, seeds)
+        found = self._search(line, seeds, self.suspects)
         self.creep = [
             Creep(last=line[span.last], count=span.last - span.first, **self._shift(line, span))
             for span in found.creep
@@ -72,15 +76,29 @@ class Scan:
         self.creep = self.creep or other.creep
         self.notes += other.notes
 
-    def _search(self, line: Sequence[str], seeds: Iterable[int] = ()) -> Findings:
+    def _search(
+        self, line: Sequence[str], seeds: Iterable[int] = (), suspects: Sequence[int] = ()
+    ) -> Findings:
         def evaluate(points: Sequence[tuple[int, int]]) -> list[Sample]:
             wanted = [(line[index], attempt) for index, attempt in points]
             return [
                 self.scale.sample(t) for t in self.launcher.run(wanted, self.setting, self.width)
             ]
 
+        def show(left: list[tuple[int, int]]) -> None:
+            if not self.repeated:
+                self.launcher.show_range([line[first : last + 1] for first, last in left])
+
         found = find_steps(
-            len(line), evaluate, self.threshold + 1, self.width, self.speculate, seeds, self.steady
+            len(line),
+            evaluate,
+            self.threshold + 1,
+            self.width,
+            self.speculate,
+            seeds,
+            self.steady,
+            suspects,
+            show,
         )
         self.steady = found.levels.steady
         self.notes += [

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.cache import cache_dir, key_of
 from harness.errors import BadInput
 from harness.search.revisions.history import Unusable
 from harness.search.revisions.repository import GitError, Repository, git, git_bytes, succeeds
@@ -70,6 +71,12 @@ class Worktree:
         self.path.mkdir(parents=True, exist_ok=True)
         hashes = git(source.root, "rev-parse", "--show-object-format")
         git(self.path, "init", "--quiet", "--template=", f"--object-format={hashes}")
+        if source.promisor:
+            # What a partial clone lacks is fetched once, into the cache and not into the clone.
+            shutil.rmtree(own / "objects")
+            (own / "objects").symlink_to(cache_dir("objects", key_of(source.store), "info").parent)
+            git(self.path, "remote", "add", "promisor", source.promisor)
+            git(self.path, "config", "remote.promisor.promisor", "true")
         (own / "objects/info/alternates").write_bytes(bytes(source.store / "objects") + b"\n")
         if (source.store / "shallow").exists():
             shutil.copyfile(source.store / "shallow", own / "shallow")
