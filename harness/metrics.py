@@ -38,7 +38,7 @@ class Metric:
     final_after: str | None = None
 
     def is_known(self, phases: Sequence[str]) -> bool:
-        """Whether a rank that has entered these phases, in this order, has finished measuring it."""
+        """Whether a rank that has entered these phases, in order, has finished measuring it."""
         passed = self.final_after in phases and phases[-1] != self.final_after
         return bool(self.final_after) and (passed or "serve" in phases)
 

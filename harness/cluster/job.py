@@ -71,7 +71,7 @@ class Job:
             if any(exit.code != 0 for exit in self.exits):
                 self._stop_in(_PEER_GRACE_SECONDS)
             now = time.monotonic()
-            # Without a time limit a person is watching, and may have left a server's thread running.
+            # Without a time limit a person is watching, and may have left a server running.
             if self._launch.timeout and self._stop_at is None:
                 self.leaving.check([tree.pid for tree in alive if tree.pid and not tree.exit])
             if self._stop_at is None and now >= self._deadline and not self.finished:

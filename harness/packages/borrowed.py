@@ -1,4 +1,4 @@
-"""Lends a checkout the files that only a released wheel has: compiled modules and generated code."""
+"""Lends a checkout what only a released wheel has: compiled modules and generated code."""
 
 import csv
 import json
@@ -50,6 +50,9 @@ def lend(python: str, package: str, roots: Sequence[Path], tracked: Collection[P
             with suppress(FileExistsError, NotADirectoryError):
                 link.parent.mkdir(parents=True, exist_ok=True)
                 link.symlink_to(site / file)
+            # Another release's copy may have had the same size and time.
+            for bytecode in link.parent.glob(f"__pycache__/{link.stem}.*.pyc"):
+                bytecode.unlink()
     # Compiled modules find the libraries that their wheel bundles beside their package.
     for bundle in {file.parts[0] for file in files if file.parts[0].endswith(".libs")}:
         for root in set(homes.values()):

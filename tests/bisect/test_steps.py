@@ -121,3 +121,25 @@ def test_extra_launches_are_spent_only_to_shorten_the_wait(count, width):
     more, fewer = worst(width=width, speculate=True)
     assert same == launches
     assert more <= launches or fewer < rounds
+
+
+def launches_with(suspects, count, step):
+    asked = []
+
+    def evaluate(points):
+        asked.extend(points)
+        return [Sample(100 * (point >= step)) for point, _ in points]
+
+    found = find_steps(count, evaluate, 10, suspects=suspects, steady=True)
+    assert [span.last for span in found.steps] == [step]
+    return len(asked)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_suspects_save_launches_when_right_and_cost_at_most_two_when_wrong(seed):
+    rng = random.Random(seed)
+    count = rng.randrange(3, 400)
+    suspects = rng.sample(range(1, count), min(rng.randrange(1, 9), count - 1))
+    for step in range(1, count, 7):
+        assert launches_with(suspects, count, step) <= launches_with((), count, step) + 2
+    assert launches_with([130], 275, 130) == 4

@@ -9,6 +9,7 @@ import pytest
 
 from harness.errors import BadInput
 from harness.models import Shape, read_shape, resolve_model, shipped_models
+from harness.models.depth import with_layers
 
 
 def write_config(folder, **config):
@@ -102,3 +103,17 @@ for case in matrix.cases:
     assert cached.startswith("2 m.yaml:2: ")
     assert "does not divide the 6 attention heads" in cached
     assert absent.startswith("3 cannot reach the hub")
+
+
+def test_layers_cuts_the_decoder_and_what_is_listed_per_layer():
+    kinds = ["sliding", "full"] * 3
+    decoder = {"num_hidden_layers": 6, "layer_types": kinds, "mlp_only_layers": [0, 4]}
+    whole = {"text_config": decoder, "vision_config": {"num_hidden_layers": 6}}
+    cut = json.loads(with_layers(json.dumps(whole).encode(), 2))
+    assert cut["text_config"] == {
+        "num_hidden_layers": 2,
+        "layer_types": kinds[:2],
+        "mlp_only_layers": [0],
+    }
+    assert cut["vision_config"] == whole["vision_config"]
+    assert json.loads(with_layers(json.dumps(whole).encode(), 9)) == whole

@@ -9,18 +9,19 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-def wheel(name, version, source, needs=()):
+def wheel(name, version, source, needs=(), files=None):
     info = f"{name}-{version}.dist-info"
     requires = "".join(f"Requires-Dist: {need}\n" for need in needs)
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:
-        archive.writestr(f"{name}.py", f"VERSION = {version!r}\n{source}")
+        for path, text in (files or {f"{name}.py": f"VERSION = {version!r}\n{source}"}).items():
+            archive.writestr(path, text)
         metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}"
         archive.writestr(f"{info}/METADATA", metadata)
         archive.writestr(
             f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
         )
-        archive.writestr(f"{info}/RECORD", "")
+        archive.writestr(f"{info}/RECORD", "".join(f"{path},,\n" for path in files or ()))
     return f"{name}-{version}-py3-none-any.whl", data.getvalue()
 
 

@@ -227,7 +227,8 @@ class _Bisection:
         if native := next((h for h in asked if h.wheels and h.worse == worse), None):
             search.inconclusive = (
                 f"One commit measures differently with {' and with '.join(native.wheels)}, so the "
-                "cause is in native code or a dependency. To find it, compile each commit with --build."
+                "cause is in native code or a dependency. To find it, compile each commit with "
+                "--build."
             )
         elif any(step.worse == worse for step in asked):
             search.inconclusive = f"Some {search.kind} do not run, and they hide a step."

@@ -77,7 +77,7 @@ class Borrowing:
             self.wheels.remove(wheel)
 
     def choices(self, commit: str) -> list[str]:
-        """The releases on either side of the commit, the one with the more similar sources first."""
+        """The releases on either side of the commit, the one with closer native code first."""
         placed = [wheel for wheel in self.wheels if wheel.commit]
         if not placed:
             return [wheel.requirement for wheel in self.wheels[::-1][:2]]

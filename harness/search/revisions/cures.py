@@ -16,14 +16,15 @@ def likely_cure(result: CaseResult) -> str:
     if result.status == "timeout":
         return "If it was only slow, raise the matrix's `timeout`."
     if borrowed and (missing or _MISMATCH.search(message)):
-        return "No neighbouring release suits it: name one with --borrow PACKAGE==VERSION, or compile with --build."
+        return "No neighbouring release suits it. Try --borrow PACKAGE==VERSION, or --build."
     if missing:
         module = missing[1] or f"{missing[3]}.{missing[2]}"
         package = module.partition(".")[0]
         if module == package and not module.startswith("_"):
             return f"Add {package} to the workload's `requires`, or pass a --python that has it."
+        lender = "PACKAGE" if module == package else package
         return (
             f"{module} is probably compiled or generated, so git lacks it. Take it from a released "
-            f"wheel with --borrow {'PACKAGE' if module == package else package}, or compile each commit with --build."
+            f"wheel with --borrow {lender}, or compile each commit with --build."
         )
     return "If it needs a fix in order to run, add that with --apply."

@@ -178,9 +178,8 @@ class RevisionLauncher:
         ranges = ", ".join(f"{each[0][:10]}..{each[-1][:10]}" for each in stretches)
         count = sum(len(each) - 1 for each in stretches)
         if say := getattr(self._runner.watcher, "say", None):
-            say(
-                f"{count} {self._search.kind} left, in {ranges}: about {wording.launches(launches)}, {math.ceil(minutes)} min"
-            )
+            cost = f"about {wording.launches(launches)} and {math.ceil(minutes)} min"
+            say(f"{count} {self._search.kind} left, in {ranges}: {cost}")
 
 
 def read_revision(folder: Path) -> bool:

@@ -142,7 +142,7 @@ class Repository:
         return name
 
     def touched(self, commits: str) -> dict[str, list[str]]:
-        """The files that each commit of a range changes, oldest first. It needs no file's content."""
+        """The files that each commit of a range changes, oldest first. It reads no blobs."""
         options = ("--reverse", "--first-parent", "-m", "--no-renames", "--name-only", "-z")
         log = git(self.root, "log", *options, "--format=%x01%H", commits, "--")
         entries = (entry.replace("\0\n", "\0").split("\0") for entry in log.split("\1")[1:])
