@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -77,7 +78,10 @@ class Worktree:
             (own / "objects").symlink_to(cache_dir("objects", key_of(source.store), "info").parent)
             git(self.path, "remote", "add", "promisor", source.promisor)
             git(self.path, "config", "remote.promisor.promisor", "true")
-        (own / "objects/info/alternates").write_bytes(bytes(source.store / "objects") + b"\n")
+        # Other work trees may be reading the cached one.
+        draft = own / f"objects/info/{uuid.uuid4().hex}"
+        draft.write_bytes(bytes(source.store / "objects") + b"\n")
+        draft.replace(draft.with_name("alternates"))
         if (source.store / "shallow").exists():
             shutil.copyfile(source.store / "shallow", own / "shallow")
         git(self.path, "remote", "add", "origin", str(source.root))
