@@ -11,7 +11,7 @@ from harness.compare.baseline import Baseline
 from harness.compare.comparison import compare
 from harness.compare.expectations import exit_code
 from harness.errors import BadInput, ExitCode
-from harness.matrix import Case, Matrix
+from harness.matrix import Case, Matrix, load_matrix
 from harness.matrix.location import sample
 from harness.matrix.questions import Question, declared, distinct
 from harness.report import wording
@@ -51,7 +51,7 @@ class Gate:
 
 
 def run_matrix(
-    matrix: Matrix,
+    matrix: Matrix | Path | str,
     options: Options = Options(),
     *,
     k: str | None = None,
@@ -72,6 +72,11 @@ def run_matrix(
 
     `on_finish` gets the saved run, also when Ctrl-C or a fault cuts it short.
     """
+    if isinstance(baseline, Path | str) and options.out:
+        own = Path(options.out).resolve()
+        if Path(baseline).resolve() in (own, own / "run.json"):
+            raise BadInput(f"--out {options.out} would replace the baseline; name another folder")
+    matrix = _loaded(matrix)
     if revs:
         repository = Repository.open(Path(repo).expanduser())
         commits = {name: repository.resolve(name, "--rev") for name in revs}
@@ -119,7 +124,7 @@ def compare_runs(
 
 
 def find_boundaries(
-    matrix: Matrix,
+    matrix: Matrix | Path | str,
     param: str | None = None,
     between: tuple[Any, Any] | None = None,
     options: Options = Options(),
@@ -129,6 +134,7 @@ def find_boundaries(
     repeat: int | None = None,
 ) -> list[BoundarySearch]:
     """Finds where each case stops fitting, by default along the matrix's declared boundaries."""
+    matrix = _loaded(matrix)
     cases = matrix.select(k)
     if param and between:
         questions = distinct(Question.of(case, param, *between, step) for case in cases)
@@ -141,7 +147,7 @@ def find_boundaries(
 
 
 def bisect_params(
-    matrix: Matrix,
+    matrix: Matrix | Path | str,
     good: Mapping[str, Any],
     bad: Mapping[str, Any],
     options: Options = Options(),
@@ -152,6 +158,7 @@ def bisect_params(
 ) -> ParamsBisect:
     """Finds which settings turn good into bad, and each smallest way back."""
     check_metric(metric)
+    matrix = _loaded(matrix)
     room = params.read_margin(margin)
     # A matrix's axis is no choice between cases once both sides set it.
     case = one_case(matrix, k, apart_from=[name for name in good if name in bad])
@@ -160,7 +167,7 @@ def bisect_params(
 
 
 def bisect_commits(
-    matrix: Matrix,
+    matrix: Matrix | Path | str,
     repo: Path | str,
     good: str,
     bad: str,
@@ -174,6 +181,7 @@ def bisect_commits(
     apply: Sequence[str] = (),
 ) -> RevisionBisect:
     """Finds the commits that made memory worse, and the lines that grew."""
+    matrix = _loaded(matrix)
     case, repository = one_case(matrix, k), Repository.open(Path(repo).expanduser())
     ends = [repository.resolve(good, "--good"), repository.resolve(bad, "--bad")]
     making = _making(repository, case, ends, options, build, borrow, apply)
@@ -185,7 +193,7 @@ def bisect_commits(
 
 
 def bisect_releases(
-    matrix: Matrix,
+    matrix: Matrix | Path | str,
     package: str,
     good: str,
     bad: str,
@@ -196,6 +204,7 @@ def bisect_releases(
     fit: Sequence[str] = (),
 ) -> RevisionBisect:
     """Finds the releases of a package that made memory worse, or better."""
+    matrix = _loaded(matrix)
     parameter = version_parameter(matrix.path, package)
     case = one_case(matrix, k, apart_from=[parameter] if parameter else [])
     history = Releases(package, good, bad, case, parameter, local=not options.ray_address)
@@ -353,6 +362,10 @@ def _making(
     patches = [Patch.read(name, repository) for name in apply]
     borrowing = Borrowing(borrow, repository, case, commits) if borrow else None
     return Build(build, case) if build else None, patches, borrowing
+
+
+def _loaded(matrix: Matrix | Path | str) -> Matrix:
+    return matrix if isinstance(matrix, Matrix) else load_matrix(matrix)
 
 
 def _baseline(given: Run | Path | str) -> Baseline:

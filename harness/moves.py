@@ -60,6 +60,7 @@ MOVES = {
     "matrix.workload:Launch": ":LaunchMode",
     "probe": "injected.probe",
     "probe.stacks:Place": ":SourceLine",
+    "probe.vllm.versions:kv_cache": "injected.probe.vllm.kv_cache:",
     "pytest_plugin.messages:Settings": ":HostSettings",
     "report.buildkite": "ci.buildkite.markup",
     "report.digest": "report.summary",
@@ -156,6 +157,8 @@ class _OldPath:
         vars(module)["__getattr__"] = self._find
         if self._loader:
             self._loader.exec_module(module)
+        else:  # Now, so that looking at the stand-in later can neither import nor fail.
+            importlib.import_module(f"harness.{_home(self._old)}")
 
     def get_code(self, name: str) -> CodeType:
         """For `python -m`."""

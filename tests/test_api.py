@@ -65,6 +65,12 @@ def test_what_turns_the_gate_red_is_what_a_bisect_follows(tmp_path):
     assert harness.open_run(found.run_dir).searches == [found]
 
 
+def test_a_run_may_not_replace_its_own_baseline(tmp_path):
+    matrix = write(tmp_path / "m.yaml", MATRIX)
+    with pytest.raises(harness.BadInput, match="would replace the baseline"):
+        harness.run_matrix(matrix, harness.Options(out=tmp_path), baseline=tmp_path)
+
+
 @pytest.mark.parametrize(("flags", "code"), [([], 5), (["--git-bisect"], 255)])
 def test_a_bug_of_ours_is_no_finding(flags, code, tmp_path):
     """A dependency that is broken makes our own code fail in a way that it does not expect."""

@@ -46,6 +46,8 @@ class RankFigures(BaseModel):
     #: The figures of each phase that are judged, with the KV cache taken out of the peaks.
     phases: dict[str, Metrics] = {}
     headroom_bound: bool = False
+    #: Not even PyTorch's memory could be read, as without its caching allocator.
+    unmeasured: bool = False
 
     @classmethod
     def of(cls, rank: RankResult) -> "RankFigures":
@@ -63,6 +65,7 @@ class RankFigures(BaseModel):
             graphs_mib=graphs,
             phases=_phase_figures(rank),
             headroom_bound=rank.headroom_bound,
+            unmeasured=bool(rank.headroom_note) and metrics.peak_allocated_bytes is None,
         )
 
     @property
@@ -85,14 +88,16 @@ def _phase_figures(rank: RankResult) -> dict[str, Metrics]:
             cache += row.allocated_bytes - found
         elif not marked and (peak or 0) >= size:
             cache = size
+        # Serving may end before or after an engine has let its cache go.
+        settled = row.allocated_bytes >= max(cache, found - cache // 2) or not size
         found = row.allocated_bytes
         # How requests fall into steps depends on timing, so only equal steps can be compared.
         if name == "serve" and (tokens := rank.engine_figures.get("largest_step_tokens")):
-            name = f"serve, {tokens} tokens a step"
+            name, settled = f"serve, {tokens} tokens a step", False
+        if name == _UNKNOWN and size and settled:
+            rows["the run"] = [Metrics(final_allocated_bytes=found - cache)]
         # Without the allocator's history, a phase's figures are only estimates.
         if name != _UNKNOWN and peak is not None and row.fragmentation_bytes is not None:
-            # Serving may end before or after an engine has let its cache go.
-            settled = not size or (row.phase != "serve" and row.allocated_bytes >= cache)
             figures = Metrics(
                 peak_allocated_bytes=peak - cache,
                 min_headroom_bytes=row.min_headroom_bytes,

@@ -122,6 +122,8 @@ def _compare_case(
         found.notes.insert(0, gap)
     elif found.changes:
         found.verdict = "improved"
+    if old.status == new.status == "pass":
+        found.notes += _unjudged(ranks, result)
     if noted := _differences(old, new, _NOTED):
         found.notes.append(f"Also changed: {'; '.join(noted)}.")
     return found
@@ -188,7 +190,7 @@ def _gap(ranks: list[tuple[RankFigures, RankFigures]]) -> str | None:
     """A gate that could not look does not pass."""
     if not ranks:
         return "No rank was measured in both runs."
-    if any(rank.metrics.peak_allocated_bytes is None for pair in ranks for rank in pair):
+    if any(rank.unmeasured for pair in ranks for rank in pair):
         return "PyTorch's memory could not be measured. The case's notes say why."
     lost = {
         metric
@@ -200,6 +202,19 @@ def _gap(ranks: list[tuple[RankFigures, RankFigures]]) -> str | None:
         and getattr(now.metrics, metric) is None
     }
     return f"No longer measured: {', '.join(sorted(lost))}." if lost else None
+
+
+def _unjudged(ranks: list[tuple[RankFigures, RankFigures]], result: CaseResult) -> list[str]:
+    """What changed, though no rule can call it worse."""
+    notes = []
+    for was, now in ranks:
+        if was.phases and (added := [name for name in now.phases if name not in was.phases]):
+            notes.append(f"The baseline has no figures to judge these by: {'; '.join(added)}.")
+        if now.metrics.kv_tokens is None and moves(
+            "kv_cache_bytes", [was], [now], result.tolerances
+        ):
+            notes.append("The KV cache changed size. To have that judged, report kv_tokens too.")
+    return list(dict.fromkeys(notes))
 
 
 def _graph_growth(ranks: list[tuple[RankFigures, RankFigures]]) -> Growth:

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from harness.compare.baseline import RankFigures
-from harness.metrics import METRICS, Metrics
+from harness.metrics import DEFAULT_BYTES, METRICS, Metrics
 from harness.results.model import CaseResult, Tolerance
 
-_HEADROOM = "min_headroom_bytes"
+_HEADROOM, _FINAL = "min_headroom_bytes", "final_allocated_bytes"
 #: A few repeats understate the spread.
 _NOISE_FACTOR = 2
 
@@ -95,12 +95,20 @@ def moves(
             was, now = (figure_at(side, metric, place) for side in (before, after))
             if was is None or now is None or abs(now - was) <= allowed:
                 continue
+            if metric == _FINAL and not place.phase and _changed_scope(rank, was, now):
+                continue
             harm = METRICS[metric].sign * (now - was)
             if metric != _HEADROOM or _headroom_tells(
                 earlier[key], later[key], place, harm, allowed
             ):
                 found.append(Move(place, was, now, harm, allowed))
     return sorted(found, key=lambda move: (move.harm < 0, bool(move.place.phase), -abs(move.harm)))
+
+
+def _changed_scope(rank: RankFigures, was: int, now: int) -> bool:
+    """A `main()` frees its tensors on return, and the same code at a module's top level does not."""
+    peak = rank.metrics.peak_allocated_bytes or 0
+    return min(was, now) < peak / 10 and max(was, now) > peak / 2 > 4 * DEFAULT_BYTES
 
 
 def _headroom_tells(

@@ -10,6 +10,9 @@ from harness.report.terminal import plain_table, text
 from harness.results.model import CaseResult, Run
 from harness.units import format_size
 
+#: This comparison informs, and does not decide the exit code as a gate's does.
+_WORDS = {"regressed": "worse", "improved": "better"}
+
 
 def print_revisions(out: Console, run: Run) -> None:
     """A column for each revision, and then how each differs from the first."""
@@ -34,7 +37,12 @@ def print_revisions(out: Console, run: Run) -> None:
             if part.changes:
                 name = "" if part.id == "default" else f", {part.id}"
                 out.print(
-                    "", text(f"{rev} against {first}{name}: {part.verdict}", "bold"), sep="\n"
+                    "",
+                    text(
+                        f"{rev} against {first}{name}: {_WORDS.get(part.verdict, part.verdict)}",
+                        "bold",
+                    ),
+                    sep="\n",
                 )
                 out.print(Padding(comparison_block(part), (0, 0, 0, 2), expand=False))
 

@@ -109,19 +109,24 @@ class Censor:
         return "\n".join(map(self._secrets.in_json, lines)).encode(errors="replace")
 
 
-def _values(environ: Mapping[str, object]) -> Iterator[str]:
+def is_secret(name: str) -> bool:
+    """Whether a variable's name says that it holds a secret."""
     listed = (
         os.environ.get(f"{owner}_REDACTED_VARS", "") for owner in ("BUILDKITE", "VRAM_HARNESS")
     )
     patterns = ",".join(listed).replace(" ", "").split(",")
+    looks_secret = _SECRET_NAME.search(name.upper()) and not _HARMLESS_NAME.search(name.upper())
+    return bool(looks_secret) or any(fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _values(environ: Mapping[str, object]) -> Iterator[str]:
     for name, value in environ.items():
         if not isinstance(value, str):
             continue
         found = []
         for user, password in _URL_LOGIN.findall(value):
             found += [password, unquote(password), user if len(user) >= _SHORTEST_PART else ""]
-        looks_secret = _SECRET_NAME.search(name.upper()) and not _HARMLESS_NAME.search(name.upper())
-        if looks_secret or any(fnmatchcase(name, pattern) for pattern in patterns):
+        if is_secret(name):
             lines = map(str.strip, value.splitlines())
             found += [value.strip(), *(line for line in lines if len(line) >= _SHORTEST_PART)]
         yield from (v for v in found if len(v) >= _SHORTEST and v.lower() not in _SWITCHES)

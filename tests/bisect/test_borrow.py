@@ -117,7 +117,7 @@ def test_a_fix_is_tried_on_top_of_main(project):
         ("main", "oom"),
         ("v1.0", "pass"),
     ]
-    assert "v1.0 against main: improved" in shown
+    assert "v1.0 against main: better" in shown
     [case] = cured["cases"]
     assert (case["status"], case["environment"]["borrowed"]) == ("pass", "engine==1.0")
     assert case["environment"]["commit"] == repo.git("rev-parse", "main")

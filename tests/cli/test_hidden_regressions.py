@@ -43,6 +43,9 @@ JOB = """
             mib(2000 if changed and name == "saving" else 4000)
             torch.cuda.empty_cache()
         with phase("serve"):
+            if name == "late-leak":
+                mib(2000)
+                leaked = mib(100 * changed)
             kept = [mib(32) for _ in range(4 if changed and name == "leak" else 1)]
             if name == "fragments":
                 early = None if changed else mib(30)
@@ -58,6 +61,7 @@ EXPECTED = {
     "leak": "peak_allocated_bytes rose by 96 MiB, from 532 MiB to 628 MiB, during serve",
     "second-load": "peak_allocated_bytes rose by 500 MiB, from 500 MiB to 1000 MiB, during load",
     "fragments": "min_headroom_bytes fell by 970 MiB",
+    "late-leak": "final_allocated_bytes rose by 100 MiB",
     "always-caught": None,
     "saving": None,
 }
@@ -102,6 +106,6 @@ def test_the_first_line_counts_what_was_compared_and_strict_allows_no_gap(projec
     text = (project / "base.yaml").read_text()
     write(project / "fewer.yaml", text.replace("name=leak", "name=renamed"))
     loose = harness("compare", "fewer.yaml", "base", cwd=project)
-    assert loose.stdout.splitlines()[0] == "Compared 8 of 9 cases with the baseline."
+    assert loose.stdout.splitlines()[0] == "Compared 9 of 10 cases with the baseline."
     harness("compare", "fewer.yaml", "base", "--strict", cwd=project, code=4)
     harness("compare", "base.yaml", "base", "--strict", cwd=project)

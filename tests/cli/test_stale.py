@@ -37,7 +37,8 @@ def test_resume_reuses_a_result_until_something_that_it_ran_changes(tmp_path, mo
 
     edits = {
         "the script": lambda: write(repo.path / "job.py", f"{JOB}  # Edited."),
-        "a module": lambda: write(repo.path / "helper.py", "edited = True"),
+        "a module": lambda: write(repo.path / "helper.py", "import os; os.getenv('BATCH')"),
+        "a variable that it reads": lambda: monkeypatch.setenv("BATCH", "2"),
         "a named file": lambda: write(repo.path / "sizes.txt", "2"),
         "the commit": repo.commit,
         "the profile": lambda: write(card, "extends: L4\nmemory: {context: 900 MiB}"),

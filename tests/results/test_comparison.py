@@ -84,6 +84,14 @@ def test_64_mib_in_any_part_of_any_rank_counts_and_16_does_not(metric, harm):
     assert against(case(), case(**{metric: harm // 4})).verdict == "same"
 
 
+@pytest.mark.parametrize(("left", "verdict"), [(64 * MiB, "regressed"), (GiB, "same")])
+def test_a_leak_at_exit_counts_and_code_that_left_its_function_does_not(left, verdict):
+    old, new = case(), case()
+    for side, final in ((old, 0), (new, left)):
+        side.ranks[0].metrics = Metrics(peak_allocated_bytes=GiB, final_allocated_bytes=final)
+    assert against(old, new).verdict == verdict
+
+
 def test_an_engines_peak_is_not_gated():
     assert against(case(), case(peak_allocated_bytes=GiB)).verdict == "same"
 
@@ -129,6 +137,7 @@ def test_a_gate_that_compared_nothing_does_not_pass():
     assert against(case(), blind).exit_code == 4
     uncached = case()
     uncached.ranks[0].metrics = Metrics(non_torch_bytes=GiB)
+    uncached.ranks[0].headroom_note = "the caching allocator is off"
     assert against(uncached, uncached).exit_code == 4
 
 

@@ -15,6 +15,7 @@ from harness.run.runner import Runner
 from harness.search.revisions.checkouts import Checkouts
 from harness.search.revisions.history import Unusable
 from harness.search.revisions.launcher import read_revision
+from harness.search.revisions.worktree import PatchFailed
 from harness.workloads.planner import Planner
 
 REV = "rev"
@@ -86,6 +87,8 @@ class RevisionRunner(Runner):
                 planner = replace(ready.planner, stacks=self.planner.stacks, borrowed=wheel)
                 shown = replace(ready.case, settings=case.settings, named=case.named)
                 result = Runner._launch(self.using(planner), shown, folder, queued)
+        except PatchFailed as error:
+            raise BadInput(f"--apply: {error} to {case.params[REV]}; rebase it") from error
         except Unusable as error:
             machine = self.pool.machines[0]
             card = {"gpu": machine.gpus[0].name, "gpu_bytes": machine.gpus[0].total}

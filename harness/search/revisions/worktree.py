@@ -18,6 +18,10 @@ _GITLINK = "160000"
 _APPLY = ("apply", "--ignore-whitespace", "--whitespace=nowarn")
 
 
+class PatchFailed(Unusable):
+    pass
+
+
 @dataclass(frozen=True)
 class Patch:
     name: str
@@ -115,4 +119,4 @@ class Worktree:
         for way in ((), ("--reverse", "--check"), ("--3way",)):
             if succeeds(self.path, *_APPLY, *way, stdin=patch.diff):
                 return
-        raise Unusable(f"{patch.name} does not apply")
+        raise PatchFailed(f"{patch.name} does not apply")

@@ -6,6 +6,7 @@ import copy
 import importlib
 import math
 import sys
+from collections import ChainMap
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,18 +15,30 @@ from .. import report
 
 def report_cache(worker: Any, method: str, argument: Any) -> None:
     """Reports the cache as one of the worker's `kv_cache` methods left it."""
+    for figures in _figures(worker, method, argument):
+        report(**figures)
+
+
+def kv_cache(worker: Any, method: str, arguments: list[Any]) -> tuple[int, int]:
+    """The cache's bytes and tokens."""
+    found = dict(ChainMap(*_figures(worker, method, arguments[0])))
+    return found.get("kv_cache_bytes", 0), found.get("kv_tokens", 0)
+
+
+def _figures(worker: Any, method: str, argument: Any) -> Iterator[dict[str, int]]:
+    """The size comes first, so that it is kept even if the tokens cannot be worked out."""
     if method == "initialize_cache":  # V0, whose cache is one pool of equal blocks.
-        report(
-            kv_cache_bytes=argument * worker.get_cache_block_size_bytes(),
-            kv_tokens=argument * worker.cache_config.block_size,
-        )
+        yield {
+            "kv_cache_bytes": argument * worker.get_cache_block_size_bytes(),
+            "kv_tokens": argument * worker.cache_config.block_size,
+        }
         return
     if method == "extend_kv_cache":
         config = copy.copy(worker._kv_cache_config)
         config.num_blocks = argument
         # Its tensors span an address range, of which only this much is memory.
         size = worker.model_runner.extensible_kv_cache.physical_bytes
-        report(kv_cache_bytes=size, kv_cache_mapped_bytes=size)
+        yield {"kv_cache_bytes": size, "kv_cache_mapped_bytes": size}
     elif _is_extensible(worker):
         return  # It has no size until the graphs are captured.
     else:
@@ -33,8 +46,8 @@ def report_cache(worker: Any, method: str, argument: Any) -> None:
         size = _allocated_bytes(worker)
         if config.kv_cache_groups and not size:
             raise LookupError("this vLLM keeps its KV cache where the probe does not look")
-        report(kv_cache_bytes=size)
-    report(kv_blocks=config.num_blocks, kv_tokens=_tokens(worker.vllm_config, config))
+        yield {"kv_cache_bytes": size}
+    yield {"kv_blocks": config.num_blocks, "kv_tokens": _tokens(worker.vllm_config, config)}
 
 
 def fills_budget(worker: Any) -> bool:
