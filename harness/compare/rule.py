@@ -106,7 +106,7 @@ def moves(
 
 
 def _changed_scope(rank: RankFigures, was: int, now: int) -> bool:
-    """A `main()` frees its tensors on return, and the same code at a module's top level does not."""
+    """A `main()` frees its tensors on return, and the same code at the top level does not."""
     peak = rank.metrics.peak_allocated_bytes or 0
     return min(was, now) < peak / 10 and max(was, now) > peak / 2 > 4 * DEFAULT_BYTES
 
