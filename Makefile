@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo docs test test-fast test-vllm test-install accuracy lint
+.PHONY: bytecode install demo docs test test-fast test-vllm test-install accuracy lint
 
 install: $(INSTALLED)
 
@@ -14,10 +14,14 @@ $(INSTALLED): pyproject.toml
 demo: $(INSTALLED)
 	$(BIN)/vram-harness run matrices/quickstart.yaml --emulate 4xL4
 
-test: $(INSTALLED)
+# Tests start hundreds of processes, and each would compile the source where none may save it.
+bytecode: $(INSTALLED)
+	$(BIN)/python -m compileall -q harness vram_harness
+
+test: bytecode
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
-test-fast: $(INSTALLED)
+test-fast: bytecode
 	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow and not vllm and not install" tests
 
 docs: $(INSTALLED)

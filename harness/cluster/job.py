@@ -21,7 +21,7 @@ _PEER_GRACE_SECONDS = 1.0
 _EXIT_GRACE_SECONDS = 5.0
 #: A process that outlasts SIGKILL for this long is stuck in the driver.
 _DEATH_SECONDS = 20.0
-_RESULTS = ("logs/*.log", "events/*.jsonl", "events/*.pickle")
+_RESULTS = ("logs/*.log", "events/*.jsonl", "events/*.pickle", "events/*.sources")
 PHASE = re.compile(rb'"why":"phase","phase":"(\w+)"')
 _CHUNK_BYTES = 4 << 20
 

@@ -27,9 +27,9 @@ _LARGEST_READ = 16 * MiB
 def signatures(folder: Path, named: Iterable[Path], started: float) -> dict[str, str]:
     """Of the files that the command names or loads, and the `$VARIABLES` that their code reads."""
     paths, found = set(named), {}
-    for file in folder.glob("events/*-sources.jsonl"):
+    for file in folder.glob("events/*.sources"):
         with suppress(ValueError):  # A kill can cut it short.
-            loaded = json.loads(file.read_bytes())["paths"]
+            loaded = json.loads(file.read_bytes())
             paths.update(map(Path, loaded))
     for path in sorted(paths):
         with suppress(OSError):

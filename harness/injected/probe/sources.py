@@ -25,6 +25,6 @@ def note() -> None:
                 elif not file.startswith(library):
                     paths.add(file)
         paths.update(os.path.abspath(name) for name in sys.argv[:1] if os.path.isfile(name))
-        name = os.path.join(os.environ[EVENTS_VARIABLE], f"{os.getpid()}-sources.jsonl")
+        name = os.path.join(os.environ[EVENTS_VARIABLE], f"{os.getpid()}.sources")
         with open(name, "w") as stream:
-            stream.write(json.dumps({"event": "sources", "paths": sorted(paths)}) + "\n")
+            stream.write(json.dumps(sorted(paths)))
