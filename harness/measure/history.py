@@ -36,7 +36,7 @@ class Action(Enum):
     EXIT = auto()
 
 
-class Step(NamedTuple):
+class AllocatorStep(NamedTuple):
     action: Action
     interval: Interval
     time: float
@@ -60,7 +60,7 @@ class _Entry(NamedTuple):
 class AllocatorHistory:
     """One process's steps on one GPU, up to the last sample that the history reaches."""
 
-    steps: list[Step]
+    steps: list[AllocatorStep]
     #: Why the steps do not reach the end, if they do not.
     gap: str | None
 
@@ -70,7 +70,7 @@ def history_of(trace: Trace, gpu: str, intervals: list[Interval]) -> AllocatorHi
     if setting := _foreign_setting(trace, saved):
         return AllocatorHistory([], f"the allocator's {setting} setting cannot be replayed")
     reader = _Reader(_joined(saved))
-    steps: list[Step] = []
+    steps: list[AllocatorStep] = []
     for interval in intervals:
         if interval.after.allocations > HISTORY_ALLOCATIONS:
             return AllocatorHistory(
@@ -135,7 +135,7 @@ class _Reader:
         self._mapped: bool | None = None
         self._cache = cache(Cache)
 
-    def steps_of(self, interval: Interval) -> Iterator[Step]:
+    def steps_of(self, interval: Interval) -> Iterator[AllocatorStep]:
         after, entries = interval.after, self._entries
         while self._position < after.position or (
             self._reserved > after.reserved
@@ -144,14 +144,16 @@ class _Reader:
             self._index += 1
             if step := self._step(entries[self._index - 1], interval):
                 yield step
-        yield Step(Action.SAMPLE, interval, interval.end, after.reserved)
+        yield AllocatorStep(Action.SAMPLE, interval, interval.end, after.reserved)
         if interval.why == "empty_cache":
-            yield Step(Action.EMPTY_CACHE, interval, interval.end, after.reserved)
+            yield AllocatorStep(Action.EMPTY_CACHE, interval, interval.end, after.reserved)
         elif interval.why == "pool_freed":
             pool = Cache(tuple(interval.closing["pool"]), 0, False, False)
-            yield Step(Action.DROP_POOL, interval, interval.end, after.reserved, cache=pool)
+            yield AllocatorStep(
+                Action.DROP_POOL, interval, interval.end, after.reserved, cache=pool
+            )
 
-    def _step(self, entry: _Entry, interval: Interval) -> Step | None:
+    def _step(self, entry: _Entry, interval: Interval) -> AllocatorStep | None:
         name, address, size, stream, pool, microseconds = entry
         time = microseconds / 1e6
         if name == "alloc":
@@ -164,16 +166,18 @@ class _Reader:
             if self._mapped is not None:
                 self._expandable[key], self._mapped = self._mapped, None
             found = self._cache(*key, self._expandable.get(key, False))
-            return Step(Action.ALLOCATE, interval, time, self._reserved, address, size, found)
+            return AllocatorStep(
+                Action.ALLOCATE, interval, time, self._reserved, address, size, found
+            )
         if name == "free_requested":
             self._position += 1
             following = self._entries[self._index]
             at_once = following.action == "free_completed" and following.address == address
             self._index += at_once
             action = Action.FREE if at_once else Action.FREE_LATER
-            return Step(action, interval, time, self._reserved, address)
+            return AllocatorStep(action, interval, time, self._reserved, address)
         if name == "free_completed":
-            return Step(Action.FREE, interval, time, self._reserved, address)
+            return AllocatorStep(Action.FREE, interval, time, self._reserved, address)
         if name in ("segment_alloc", "segment_map"):
             self._reserved += size
             self._mapped = name == "segment_map"
@@ -181,15 +185,17 @@ class _Reader:
             self._reserved -= size
             if pool and pool != DEFAULT_POOL:
                 private = Cache(pool, 0, False, False)
-                return Step(Action.RELEASE_POOL, interval, time, self._reserved, cache=private)
+                return AllocatorStep(
+                    Action.RELEASE_POOL, interval, time, self._reserved, cache=private
+                )
             following = self._entries[self._index]
             if following.action in _RELEASES and following.pool == pool:
                 return None
             # C++ code empties the cache too, and no sample says so.
             forced = interval.after.retries > interval.before.retries
-            return Step(
+            return AllocatorStep(
                 Action.FLUSH if forced else Action.EMPTY_CACHE, interval, time, self._reserved
             )
         elif name == "oom" and interval.flushes:
-            return Step(Action.EMPTY_CACHE, interval, time, self._reserved)
+            return AllocatorStep(Action.EMPTY_CACHE, interval, time, self._reserved)
         return None

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from harness.measure.allocator import DEFAULT_POOL, SEGMENT_SPACING, CachingAllocator, PoolId
-from harness.measure.history import Action, Step
+from harness.measure.history import Action, AllocatorStep
 from harness.measure.intervals import Interval
 from harness.units import MiB
 
@@ -21,7 +21,7 @@ _UNLIMITED = 1 << 62
 ALLOCATE, FREE = Action.ALLOCATE, Action.FREE
 
 
-def _apply(allocator: CachingAllocator, step: Step) -> None:
+def _apply(allocator: CachingAllocator, step: AllocatorStep) -> None:
     """The steps that take no memory."""
     if step.action is FREE:
         allocator.free(step.block)
@@ -82,7 +82,9 @@ class _Tally:
         return bool(before + sign) - bool(before)
 
 
-def replay_as_recorded(steps: list[Step], allocator: CachingAllocator) -> dict[Interval, Peaks]:
+def replay_as_recorded(
+    steps: list[AllocatorStep], allocator: CachingAllocator
+) -> dict[Interval, Peaks]:
     """Each interval's peaks, for as long as the model does what PyTorch did."""
     peaks: dict[Interval, Peaks] = {}
     tally = _Tally(allocator)
@@ -119,7 +121,9 @@ def replay_as_recorded(steps: list[Step], allocator: CachingAllocator) -> dict[I
     return peaks
 
 
-def pool_growth_without_tuning(steps: list[Step], allocator: CachingAllocator) -> Counter[Interval]:
+def pool_growth_without_tuning(
+    steps: list[AllocatorStep], allocator: CachingAllocator
+) -> Counter[Interval]:
     """What private pools would have grown by, had the autotuner's cache been warm."""
     growth: Counter[Interval] = Counter()
     for action, interval, _, _, block, size, cache in steps:
@@ -161,7 +165,9 @@ class _State:
         return replace(self, allocators={n: each.copy() for n, each in self.allocators.items()})
 
 
-def find_limit(steps: list[tuple[int, Step]], allocators: dict[int, CachingAllocator]) -> Limit:
+def find_limit(
+    steps: list[tuple[int, AllocatorStep]], allocators: dict[int, CachingAllocator]
+) -> Limit:
     """Shrink the card until the steps, each with its allocator's number, no longer fit.
 
     A smaller card makes PyTorch flush its cache sooner, which changes every later block's place.
@@ -190,15 +196,15 @@ def find_limit(steps: list[tuple[int, Step]], allocators: dict[int, CachingAlloc
     return replace(sure, doubt="the run is too long to replay on every smaller card")
 
 
-def _is_early(step: Step) -> bool:
+def _is_early(step: AllocatorStep) -> bool:
     """Whether it is growth outside PyTorch that may in truth have come after a flush."""
     grew = step.action is Action.ROOM and step.size > _DRIVER_NOISE
     return grew and step.interval.allocates and step.interval.why != "context"
 
 
 def _play(
-    steps: list[tuple[int, Step]], state: _State, loss: int, checkpoints: list[_State]
-) -> Step | None:
+    steps: list[tuple[int, AllocatorStep]], state: _State, loss: int, checkpoints: list[_State]
+) -> AllocatorStep | None:
     """Go on to the end on a card smaller by `loss`, or return where memory runs out."""
     allocators = state.allocators
     # Copying a state must not cost more than the steps that it saves.
@@ -228,7 +234,7 @@ def _play(
     return None
 
 
-def _grow(state: _State, allocator: CachingAllocator, step: Step, loss: int) -> bool:
+def _grow(state: _State, allocator: CachingAllocator, step: AllocatorStep, loss: int) -> bool:
     def spare() -> int:
         allowed = (step.interval.limit or _UNLIMITED) - allocator.reserved
         return min(_free(state), allowed) - allocator.growth(step.size, step.cache)

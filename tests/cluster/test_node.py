@@ -63,9 +63,10 @@ def test_a_tree_that_will_not_die_fails_its_gpu_and_does_not_hang_the_run(
 
 
 def test_a_resumed_run_gives_a_timeout_its_new_time_and_survives_a_kill(run):
-    assert run("sleep 60", [1], timeout="1s")["n=1"].status == "timeout"
-    assert run("true", [1], timeout="1s")["n=1"].status == "timeout"
-    assert run("true", [1], finish=False)["n=1"].status == "pass"
+    script = "[ -e quick ] || { touch quick; sleep 60; }"
+    assert run(script, [1], timeout="1s")["n=1"].status == "timeout"
+    assert run(script, [1], timeout="1s")["n=1"].status == "timeout"
+    assert run(script, [1], finish=False)["n=1"].status == "pass"
 
 
 def test_a_resumed_run_sets_aside_the_cases_that_are_gone(run, tmp_path):

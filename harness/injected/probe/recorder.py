@@ -19,7 +19,7 @@ from .journal import Journal
 from .protocol import EVENTS_VARIABLE, HISTORY_ALLOCATIONS, STACKS_VARIABLE
 
 if TYPE_CHECKING:
-    from .history import History
+    from .history import AllocatorHistory
     from .meter import Meter
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
@@ -73,7 +73,7 @@ class Recorder:
         self._allocations: dict[str, int] = {}
         #: Per device, how many allocations have been put down to their lines.
         self._attributed: dict[int, int] = {}
-        self.history: History | None = None
+        self.history: AllocatorHistory | None = None
         if self._listener:
             self._listener.close()
             self._listener = None
@@ -101,7 +101,9 @@ class Recorder:
             self.note("allocator", kind=kind)
         if torch.cuda.get_allocator_backend() == "native" and self.journal:
             torch._C._cuda_attach_out_of_memory_observer(self._out_of_memory)  # type: ignore[attr-defined]
-            self.history = history.History(self._meters, self.journal, bool(self._stacks_root))
+            self.history = history.AllocatorHistory(
+                self._meters, self.journal, bool(self._stacks_root)
+            )
         self._listener = kills.Listener()
         threading.Thread(target=self._tick, name="vram-probe", daemon=True).start()
         self._await_context()
