@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from .journal import Journal
     from .meter import Meter
 
-__all__ = ["Heap", "AllocatorHistory", "segments", "snapshot", "start"]
+__all__ = ["Heap", "HistoryRecorder", "segments", "snapshot", "start"]
 
 #: Three entries an allocation, and room for those that come before the limit is noticed.
 RING_ENTRIES = 5 * HISTORY_ALLOCATIONS
@@ -75,7 +75,7 @@ def _without_collector() -> Iterator[None]:
             gc.enable()
 
 
-class AllocatorHistory:
+class HistoryRecorder:
     """Shares PyTorch's one ring with a workload that records its own history."""
 
     def __init__(self, meters: list[Meter], journal: Journal, stacks: bool) -> None:

@@ -19,7 +19,7 @@ from .journal import Journal
 from .protocol import EVENTS_VARIABLE, HISTORY_ALLOCATIONS, STACKS_VARIABLE
 
 if TYPE_CHECKING:
-    from .history import AllocatorHistory
+    from .history import HistoryRecorder
     from .meter import Meter
 
 _Function = TypeVar("_Function", bound=Callable[..., None])
@@ -73,7 +73,7 @@ class Recorder:
         self._allocations: dict[str, int] = {}
         #: Per device, how many allocations have been put down to their lines.
         self._attributed: dict[int, int] = {}
-        self.history: AllocatorHistory | None = None
+        self.history: HistoryRecorder | None = None
         if self._listener:
             self._listener.close()
             self._listener = None
@@ -101,7 +101,7 @@ class Recorder:
             self.note("allocator", kind=kind)
         if torch.cuda.get_allocator_backend() == "native" and self.journal:
             torch._C._cuda_attach_out_of_memory_observer(self._out_of_memory)  # type: ignore[attr-defined]
-            self.history = history.AllocatorHistory(
+            self.history = history.HistoryRecorder(
                 self._meters, self.journal, bool(self._stacks_root)
             )
         self._listener = kills.Listener()
