@@ -10,6 +10,8 @@ from harness.units import MiB, format_size
 
 #: Half of the 64 MiB that must be caught, and well above a driver's 2 MiB steps.
 DEFAULT_BYTES = 32 * MiB
+#: A gigabyte in 65,000 requests. A few logged scalars stay below it.
+_LEAK_BYTES = 16 * 1024
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Metric:
     by_phase: bool = False
     #: The phase after which it no longer changes. At `serve`, all that have one are known.
     final_after: str | None = None
+    #: It is a rate, so a tolerance or a margin that is meant for sizes would hide it.
+    per_round: bool = False
 
     def is_known(self, phases: Sequence[str]) -> bool:
         """Whether a rank that has entered these phases, in order, has finished measuring it."""
@@ -96,6 +100,11 @@ class Metrics(BaseModel):
     final_allocated_bytes: Annotated[
         Figure, Metric("Allocated at the end", gated="without_kv_cache", by_phase=True)
     ] = None
+    leak_bytes: Annotated[
+        Figure, Metric("Leak per round", 10, tolerance=_LEAK_BYTES, per_round=True)
+    ] = None
+    retained_bytes: Annotated[Figure, Metric("Retained", 11)] = None
+    asleep_bytes: Annotated[Figure, Metric("Asleep", 12)] = None
 
     @classmethod
     def worst(cls, ranks: Sequence["Metrics"]) -> "Metrics":

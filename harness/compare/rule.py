@@ -14,6 +14,8 @@ from harness.results.model import CaseResult, Tolerance
 _HEADROOM, _FINAL = "min_headroom_bytes", "final_allocated_bytes"
 #: A few repeats understate the spread.
 _NOISE_FACTOR = 2
+#: A rate is fitted to memory that grows in steps, so it is not exact.
+_RATE_SHARE = 0.1
 
 
 class Place(NamedTuple):
@@ -134,6 +136,8 @@ def allowance(
     per_byte = 1.0
     if METRICS[metric].unit == "count":
         per_byte, shared = 0, Tolerance()
+    if METRICS[metric].per_round:
+        slack, shared = 0, Tolerance(relative=_RATE_SHARE)
     if METRICS[metric].unit == "tokens":
         per_byte = (base.kv_tokens or 0) / (base.kv_cache_bytes or float("inf"))
     absolute = per_byte * (

@@ -36,6 +36,9 @@ BY_PHASE: dict[Phase, list[tuple[str, ...]]] = {
             "check whether requests set {logprobs}",
         ),
     ],
+    "sleep": [],
+    "wake": [],
+    "shutdown": [],
     "unknown": [],
 }
 #: Failures that their message or traceback explains: the kinds, a pattern, and the sentence.

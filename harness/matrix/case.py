@@ -33,11 +33,13 @@ class Case:
         return hash(self.id)
 
     @classmethod
-    def for_command(cls, argv: Sequence[str], gpus: int, cwd: Path) -> "Case":
+    def for_command(
+        cls, argv: Sequence[str], gpus: int, cwd: Path, round: str | None = None
+    ) -> "Case":
         """A command as it was typed: started once, with no placeholders and no time limit."""
         at = Location("the command line")
         vocabulary = Vocabulary("command", frozenset())
-        workload = Workload("command", run=list(argv))
+        workload = Workload("command", run=list(argv), round=round)
         plan = Plan(workload, vocabulary, Path(cwd).absolute(), at, literal=True)
         return cls(plan, vocabulary.settings({"gpus": gpus}, at))
 

@@ -41,6 +41,12 @@ def _dtype(value: object) -> str:
     return _DTYPES.get(name, name)
 
 
+def _sleep_level(value: object) -> int:
+    if (level := values.count(value)) > 2:
+        raise ValueError("the level is 1 or 2, or 0 for no sleep")
+    return level
+
+
 @dataclass(frozen=True)
 class Parameter:
     read: Callable[[Any], Any]
@@ -71,13 +77,19 @@ PARAMETERS = {
     "num_prompts": Parameter(values.count, "Requests to serve."),
     "prompt_len": Parameter(values.whole, "Tokens in each prompt."),
     "prompt_logprobs": Parameter(values.count, "Log-probabilities for each prompt token."),
+    "output_len": Parameter(values.whole, "Tokens to generate for each prompt."),
+    "concurrency": Parameter(values.whole, "The most requests in flight at once."),
+    "rounds": Parameter(values.whole, "Sends the requests this many times."),
+    "sleep": Parameter(_sleep_level, "Ends each round with sleep at level 1 or 2, and waking."),
+    "restarts": Parameter(values.count, "Shuts the engine down and starts it again, this often."),
     "layers": Parameter(values.whole, "Cuts the model to this many layers."),
     "cotenant": Parameter(
         values.size, "Memory that a neighbour holds on each GPU.", labels.bytes_label, 0
     ),
 }
-# A command may have `layers` of its own, and its ids must stay as they were.
-_ORDER = {name: index for index, name in enumerate(PARAMETERS) if name != "layers"}
+# A matrix may already use these names for parameters of its own, and its ids must not change.
+_UNORDERED = ("output_len", "concurrency", "rounds", "sleep", "restarts", "layers")
+_ORDER = {name: index for index, name in enumerate(PARAMETERS) if name not in _UNORDERED}
 _FREE = Parameter(values.free, "A parameter of the user's own.")
 _ARGUMENT = Parameter(values.argument, "An argument of vLLM's.")
 _SIZE_ARGUMENT = Parameter(values.size, "A size argument of vLLM's.", label=labels.bytes_label)

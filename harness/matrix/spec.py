@@ -145,6 +145,9 @@ class WorkloadSpec(Section):
     compile_cache: Annotated[CompileCache, _one_of(CompileCache)] | None = Field(
         None, description="For vLLM: measure a first start (cold, the default) or a second (warm)."
     )
+    round: Annotated[str, BeforeValidator(values.function)] | None = Field(
+        None, description="MODULE:FUNCTION, whose every call is a round. A script is `__main__`."
+    )
 
     @model_validator(mode="after")
     def _only_engines_compile(self) -> "WorkloadSpec":

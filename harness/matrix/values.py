@@ -81,6 +81,16 @@ def choice(value: object, choices: tuple[str, ...]) -> str:
     return word
 
 
+def function(value: object) -> str:
+    """A Python function, as an entry point names it."""
+    module, _, name = (part.strip() for part in text(value).partition(":"))
+    if module.endswith(".py"):
+        raise ValueError(f"name a module, not a file: a script's own function is __main__:{name}")
+    if not all(part.isidentifier() for part in f"{module}.{name}".split(".")):
+        raise ValueError("expected MODULE:FUNCTION, such as __main__:handle or app.llm:Engine.step")
+    return f"{module}:{name}"
+
+
 def free(value: object) -> Any:
     """A value that we only pass on. It becomes a number only where no spelling is lost."""
     if isinstance(value, list | tuple):

@@ -25,6 +25,8 @@ class Workload:
     requires: list[str] = field(default_factory=list)
     python: str | None = None
     compile_cache: CompileCache = "cold"
+    #: As `MODULE:FUNCTION`, the function whose every call is a round.
+    round: str | None = None
 
     def filled(self, values: Mapping[str, Any], base: Path) -> "Workload":
         python = self.python and fill(self.python, values)

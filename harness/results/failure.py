@@ -4,9 +4,21 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from harness.results.lifetime import HeldLine
 from harness.status import FailureKind
 
-Phase = Literal["load", "profile", "kv_cache", "capture", "warmup", "serve", "unknown"]
+Phase = Literal[
+    "load",
+    "profile",
+    "kv_cache",
+    "capture",
+    "warmup",
+    "serve",
+    "sleep",
+    "wake",
+    "shutdown",
+    "unknown",
+]
 
 
 class Holders(BaseModel):
@@ -16,6 +28,10 @@ class Holders(BaseModel):
     kv_cache_bytes: int | None = None
     #: Private pools, and the driver's share where the probe saw it.
     graph_bytes: int | None = None
+    #: In training, where the parameters count as weights.
+    gradient_bytes: int | None = None
+    optimizer_bytes: int | None = None
+    activation_bytes: int | None = None
     #: Live tensors that are not counted above.
     tensor_bytes: int | None = None
     #: Reserved by PyTorch but not allocated.
@@ -44,4 +60,8 @@ class Failure(BaseModel):
     #: The message's line in the log.
     line: int | None = None
     holders: Holders | None = None
+    #: The lines that held the most, largest first.
+    lines: list[HeldLine] = []
+    #: The test that was running.
+    test: str | None = None
     advice: list[str] = []

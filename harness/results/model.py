@@ -8,6 +8,15 @@ from harness.metrics import Metrics
 from harness.results.changes import Comparison, LineRow
 from harness.results.culprits import Creep, Culprit, HiddenStep, Revision
 from harness.results.failure import Failure
+from harness.results.lifetime import (
+    HeldLine,
+    Leak,
+    MeasuredFixture,
+    MeasuredTest,
+    TimelineMark,
+    TimelinePoint,
+    TrainingMemory,
+)
 from harness.status import Status
 from harness.units import magnitude
 
@@ -83,6 +92,19 @@ class RankResult(BaseModel):
     caught_ooms: int = 0
     #: With `--stacks`, largest first.
     lines: list[LineRow] = []
+    #: How many rounds ended.
+    rounds: int = 0
+    #: The parts of `leak_bytes`, if it is above 0.
+    leak: Leak | None = None
+    #: The lines that held the most when the most was allocated, largest first.
+    peak_lines: list[HeldLine] = []
+    #: The lines that hold `retained_bytes`, largest first.
+    retained_lines: list[HeldLine] = []
+    training: TrainingMemory | None = None
+    #: Bounded in length. The highest points survive.
+    timeline: list[TimelinePoint] = []
+    #: Bounded in length too. Phases are in `phases`.
+    marks: list[TimelineMark] = []
 
 
 class Environment(BaseModel):
@@ -145,6 +167,11 @@ class CaseResult(BaseModel):
     #: Whether the emulated card's profile has been held against real figures.
     profile_checked: bool | None = None
     ranks: list[RankResult] = []
+    #: The lines that hold `leak_bytes` on the rank where it is largest, largest first.
+    leaks: list[HeldLine] = []
+    #: Where the command is pytest, in the order that they ran.
+    tests: list[MeasuredTest] = []
+    fixtures: list[MeasuredFixture] = []
     findings: list[Finding] = []
     #: The matrix's, by metric or `default`, so that `compare` needs no matrix.
     tolerances: dict[str, Tolerance] = {}

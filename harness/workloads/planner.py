@@ -9,7 +9,7 @@ from typing import Protocol
 
 from harness.cache import key_of
 from harness.errors import BadInput
-from harness.injected.probe.protocol import STACKS_VARIABLE
+from harness.injected.probe.protocol import ROUND_VARIABLE, STACKS_VARIABLE
 from harness.matrix import Case, Workload
 from harness.matrix.kinds import workload_kinds
 from harness.models import local_model
@@ -97,6 +97,8 @@ class Planner:
             env["PYTHONDONTWRITEBYTECODE"] = ""
         if self.stacks:
             env[STACKS_VARIABLE] = str(self.checkout.path)
+        if workload.round:
+            env[ROUND_VARIABLE] = workload.round
         if size := case.params.get("cotenant"):
             argv: list[Value] = [python, "-m", "vram_scripts.cotenant", str(size)]
             processes.insert(0, Process("cotenant", argv, stage=0))

@@ -18,6 +18,8 @@ _OPTIONS = (
     "num_prompts",
     "prompt_len",
     "prompt_logprobs",
+    "output_len",
+    "rounds",
 )
 
 
@@ -53,7 +55,7 @@ def _attachments(case: Case) -> dict[str, bytes]:
 
 
 KIND = WorkloadKind(
-    PARAMETERS.keys() - {"pp"},
+    PARAMETERS.keys() - {"pp", "concurrency", "sleep", "restarts"},
     lambda case, _, python: processes(case, python),
     attachments=_attachments,
 )

@@ -27,6 +27,7 @@ class EngineSettings:
     max_num_seqs: int = 256
     max_num_batched_tokens: int = 8192
     num_prompts: int = 4
+    rounds: int = 1
     prompt_len: int = DEFAULT_PROMPT_LEN
     output_len: int = 8
     prompt_logprobs: int | None = None
@@ -87,6 +88,7 @@ def parse_settings(arguments: Sequence[str] | None = None) -> EngineSettings:
     add("--num-prompts", type=int, help="requests, dealt out among the replicas")
     add("--prompt-len", type=positive, help="tokens in each prompt")
     add("--output-len", type=positive, help="tokens to generate for each prompt")
+    add("--rounds", type=positive, help="times to send the requests")
     add("--prompt-logprobs", type=int, help="alternatives to score at each prompt position")
     given = vars(parser.parse_args(arguments))
 

@@ -15,6 +15,8 @@ LEAVING_SUFFIX = ".leaving"
 LEAVE_SIGNAL = signal.SIGRTMIN + 5
 #: If set, record Python stacks. Files under the folder that it names get relative paths.
 STACKS_VARIABLE = "VRAM_PROBE_STACKS"
+#: As `MODULE:FUNCTION`, the function whose every call is a round.
+ROUND_VARIABLE = "VRAM_PROBE_ROUND"
 #: Makes a process write its stacks beside its events. Engines use SIGUSR1 and SIGUSR2 themselves.
 STACKS_SIGNAL = signal.SIGRTMIN + 3
 #: The allocator's history is kept for this many allocations on a GPU, in these columns.
