@@ -41,12 +41,6 @@ def _dtype(value: object) -> str:
     return _DTYPES.get(name, name)
 
 
-def _sleep_level(value: object) -> int:
-    if (level := values.count(value)) > 2:
-        raise ValueError("the level is 1 or 2, or 0 for no sleep")
-    return level
-
-
 @dataclass(frozen=True)
 class Parameter:
     read: Callable[[Any], Any]
@@ -78,9 +72,13 @@ PARAMETERS = {
     "prompt_len": Parameter(values.whole, "Tokens in each prompt."),
     "prompt_logprobs": Parameter(values.count, "Log-probabilities for each prompt token."),
     "output_len": Parameter(values.whole, "Tokens to generate for each prompt."),
+    "top_p": Parameter(values.fraction, "Samples among the likeliest tokens, up to this share."),
+    "temperature": Parameter(values.non_negative, "For sampling; 0 takes the likeliest token."),
     "concurrency": Parameter(values.whole, "The most requests in flight at once."),
     "rounds": Parameter(values.whole, "Sends the requests this many times."),
-    "sleep": Parameter(_sleep_level, "Ends each round with sleep at level 1 or 2, and waking."),
+    "sleep": Parameter(
+        values.sleep_level, "Ends each round with sleep at level 1 or 2, and waking."
+    ),
     "restarts": Parameter(values.count, "Shuts the engine down and starts it again, this often."),
     "layers": Parameter(values.whole, "Cuts the model to this many layers."),
     "cotenant": Parameter(
@@ -88,7 +86,16 @@ PARAMETERS = {
     ),
 }
 # A matrix may already use these names for parameters of its own, and its ids must not change.
-_UNORDERED = ("output_len", "concurrency", "rounds", "sleep", "restarts", "layers")
+_UNORDERED = (
+    "output_len",
+    "top_p",
+    "temperature",
+    "concurrency",
+    "rounds",
+    "sleep",
+    "restarts",
+    "layers",
+)
 _ORDER = {name: index for index, name in enumerate(PARAMETERS) if name not in _UNORDERED}
 _FREE = Parameter(values.free, "A parameter of the user's own.")
 _ARGUMENT = Parameter(values.argument, "An argument of vLLM's.")

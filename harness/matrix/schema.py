@@ -16,6 +16,8 @@ SCHEMA_PATH = Path(__file__).with_name("schema.json")
 _TYPES: dict[Any, dict[str, Any]] = {
     values.whole: {"type": ["integer", "string", "null"], "minimum": 1},
     values.count: {"type": ["integer", "string", "null"], "minimum": 0},
+    values.sleep_level: {"type": ["integer", "string", "null"], "minimum": 0, "maximum": 2},
+    values.non_negative: {"type": ["number", "string", "null"], "minimum": 0},
     values.size: {"type": ["number", "string", "null"], "minimum": 0},
     values.fraction: {"type": ["number", "string", "null"], "exclusiveMinimum": 0, "maximum": 1},
     values.flag: {"type": ["boolean", "integer", "string", "null"]},

@@ -54,6 +54,19 @@ def fraction(value: object) -> float:
     return float(number)
 
 
+def sleep_level(value: object) -> int:
+    if (level := count(value)) > 2:
+        raise ValueError("the level is 1 or 2, or 0 for no sleep")
+    return level
+
+
+def non_negative(value: object) -> float:
+    number = decimal(text(value))
+    if number is None or number < 0:
+        raise ValueError(f"{text(value)!r} is not a number from 0 up, such as 0.8")
+    return float(number)
+
+
 def flag(value: object) -> bool:
     written = text(value)
     answer = (_FLAGS | {"1": True, "0": False}).get(written.strip().lower())

@@ -55,7 +55,7 @@ def _attachments(case: Case) -> dict[str, bytes]:
 
 
 KIND = WorkloadKind(
-    PARAMETERS.keys() - {"pp", "concurrency", "sleep", "restarts"},
+    PARAMETERS.keys() - {"pp", "top_p", "temperature", "concurrency", "sleep", "restarts"},
     lambda case, _, python: processes(case, python),
     attachments=_attachments,
 )

@@ -1,7 +1,6 @@
 """`kind: vllm`: stock vLLM, with a process per data-parallel rank as in its own example."""
 
 import json
-import math
 import os
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from harness.matrix.parameters import ENGINE_ARGS, PARAMETERS
 from harness.models import local_model, read_shape, resolve_model
 from harness.units import GiB, MiB
 from harness.workloads.launch import Attachment, Cached, Port, Process, Value, process_name
+from harness.workloads.traffic import traffic
 
 _ARGUMENTS = {
     "tp": "tensor_parallel_size",
@@ -23,7 +23,7 @@ _ARGUMENTS = {
     "max_model_len": "max_model_len",
     "max_num_batched_tokens": "max_num_batched_tokens",
 }
-_DEFAULT_PROMPTS = 4
+_REHEARSAL = {"rehearsal": True, "rounds": None, "sleep": 0, "restarts": 0}
 
 
 def has_dummy_weights(case: Case) -> bool:
@@ -62,7 +62,7 @@ def processes(case: Case, workload: Workload, python: str) -> list[Process]:
         model = str(local_model(params["model"], case.base) or params["model"])
 
     def replicas(name: str, stage: int, instance: int, rehearsal: bool) -> list[Process]:
-        order = json.dumps(_order(case) | {"rehearsal": rehearsal})
+        order = json.dumps(_order(case) | (_REHEARSAL if rehearsal else {}))
         argv = [python, "-m", "vram_scripts.vllm_replica", order, model, Cached("vllm")]
         return [
             Process(
@@ -97,6 +97,8 @@ def _order(case: Case) -> dict[str, Any]:
     arguments: dict[str, Any] = {"load_format": "dummy", "disable_log_stats": False}
     if params.get("tp", 1) * params.get("pp", 1) > 1:
         arguments["distributed_executor_backend"] = "mp"
+    if params.get("sleep"):
+        arguments["enable_sleep_mode"] = True
     arguments |= {theirs: params[ours] for ours, theirs in _ARGUMENTS.items() if ours in params}
     for name, value in params.items():
         if name.startswith(ENGINE_ARGS):
@@ -116,14 +118,11 @@ def _order(case: Case) -> dict[str, Any]:
         "arguments": arguments,
         "largest_graph": largest,
         "dense": not read_shape(_model(case)).has_experts,
-        "requests": {
-            # Every replica needs a prompt, or the others wait for it.
-            "num_prompts": math.ceil(
-                params.get("num_prompts", _DEFAULT_PROMPTS) / params.get("dp", 1)
-            ),
-            "prompt_len": params.get("prompt_len"),
-            "prompt_logprobs": params.get("prompt_logprobs"),
-        },
+        "requests": traffic(case, replicas=params.get("dp", 1)),
+        "rounds": params.get("rounds"),
+        "sleep": params.get("sleep", 0),
+        "restarts": params.get("restarts", 0),
+        "rehearsal": False,
     }
 
 

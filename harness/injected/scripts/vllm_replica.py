@@ -1,100 +1,104 @@
-"""One data-parallel replica of stock vLLM: start it, send it requests, step it a bounded time."""
+"""One data-parallel replica of stock vLLM, without a server: start it and send it requests."""
 
 from __future__ import annotations
 
-import hashlib
+import copy
+import gc
+import itertools
 import json
 import math
 import os
-import random
-import shutil
 import sys
-import uuid
-from pathlib import Path
+from contextlib import nullcontext
 from typing import Any
 
 import vram_probe
+from vram_probe.recorder import recorder
 from vram_probe.vllm import versions
-from vram_probe.wrapping import around
 
-_OUTPUT_TOKENS = 4
-#: Token ids stay below this, which every vocabulary has.
-_VOCABULARY = 256
+from .traffic import Traffic
+from .vllm_setup import engine_arguments
+
+#: Steps that may go by without a token, besides those that the prompts take.
+_SPARE_STEPS = 16
+_request_ids = map(str, itertools.count())
 
 
 def main(order: dict[str, Any], model: str, cache: str) -> None:
     import vllm
 
-    _keep_model_facts(Path(cache, "facts", vllm.__version__))
-    tokenizer = Path(f"{model}-tokenizer-{os.getpid()}")
-    if order["arguments"]["load_format"] == "dummy":
-        model = _settle(Path(model), Path(cache, "models"))
-    arguments = {"model": model, **order["arguments"]}
-    if order["largest_graph"]:
-        sizes = versions.largest_graph_arguments(order["largest_graph"])
-        arguments["compilation_config"] = {**sizes, **arguments.get("compilation_config", {})}
-    if arguments["load_format"] == "dummy" and "tokenizer" not in arguments:
-        if versions.needs_tokenizer():
-            arguments["tokenizer"] = _write_tokenizer(tokenizer)
-        else:
-            arguments.setdefault("skip_tokenizer_init", True)
+    arguments = engine_arguments(order, model, cache)
     if order["dense"] and "VLLM_DP_SIZE" in os.environ and not versions.joins_dense_replicas():
         _stand_alone()
 
-    if context := arguments.pop("usage_context", None):
-        _use_defaults_of(context)
-
-    llm = vllm.LLM(**arguments)
-    _serve(llm.llm_engine, vllm.SamplingParams, **order["requests"])
+    traffic = Traffic(**order["requests"])
+    llm = vllm.LLM(**copy.deepcopy(arguments))
+    _run_rounds(llm, traffic, order["rounds"], order["sleep"])
+    for _ in range(order["restarts"]):
+        with vram_probe.phase("shutdown"):
+            _shut_down(llm)
+            del llm
+            _clean_up()
+        llm = vllm.LLM(**copy.deepcopy(arguments))
+        _run_rounds(llm, traffic, order["rounds"], order["sleep"])
     # Also keeps a replica from leaving while its peers are still in a collective with it.
     vram_probe.hold()
 
 
-def _serve(
-    engine: Any,
-    sampling: Any,
-    num_prompts: int,
-    prompt_len: int | None,
-    prompt_logprobs: int | None,
-) -> None:
-    config = engine.vllm_config
-    prompt_len = prompt_len or min(128, max(config.model_config.max_model_len // 2, 1))
-    settings = sampling(
-        max_tokens=_OUTPUT_TOKENS,
-        ignore_eos=True,
-        detokenize=False,
-        prompt_logprobs=prompt_logprobs,
-    )
-    # Prompts differ, or the prefix cache would serve all but the first for nothing.
-    tokens = random.Random(0)
-    for number in range(num_prompts):
-        prompt = {"prompt_token_ids": tokens.choices(range(_VOCABULARY), k=prompt_len)}
-        engine.add_request(str(number), prompt, settings)
+def _run_rounds(llm: Any, traffic: Traffic, rounds: int | None, sleep: int) -> None:
+    for _ in range(rounds or 1):
+        with vram_probe.round() if rounds else nullcontext():
+            _serve(llm.llm_engine, traffic)
+            if sleep:
+                llm.sleep(level=sleep)
+                llm.wake_up()
 
-    # Some releases count sampled tokens in a kernel, so where kernels do nothing no request ends.
-    scheduler = config.scheduler_config
-    prefills = math.ceil(num_prompts * prompt_len / scheduler.max_num_batched_tokens)
-    waves = math.ceil(num_prompts / scheduler.max_num_seqs)
-    for _ in range(2 * (prefills + waves * _OUTPUT_TOKENS) + num_prompts):
-        if not engine.has_unfinished_requests():
+
+def _serve(engine: Any, traffic: Traffic) -> None:
+    from vllm import SamplingParams
+
+    prompt_len, output_len = traffic.lengths(engine.vllm_config.model_config.max_model_len)
+    sampling: dict[str, Any] = traffic.sampling
+    settings = SamplingParams(max_tokens=output_len, ignore_eos=True, detokenize=False, **sampling)
+    prompts = traffic.prompts(prompt_len)
+    # In whole batches, so that replicas that step together also fall idle together.
+    for start in range(0, len(prompts), traffic.concurrency):
+        batch = {next(_request_ids): ids for ids in prompts[start : start + traffic.concurrency]}
+        for name, ids in batch.items():
+            engine.add_request(name, {"prompt_token_ids": ids}, settings)
+        _finish(engine, list(batch), prompt_len + output_len)
+
+
+def _finish(engine: Any, requests: list[str], length: int) -> None:
+    """Step until the requests end, or until it is plain that they never will."""
+    scheduler = engine.vllm_config.scheduler_config
+    chunk = getattr(scheduler, "long_prefill_token_threshold", 0) or length
+    # A request that was preempted is computed again, its output so far included.
+    prefills = math.ceil(length / min(chunk, scheduler.max_num_batched_tokens))
+    patience, silent = 2 * prefills + len(requests) + _SPARE_STEPS, 0
+    while engine.has_unfinished_requests():
+        silent = 0 if engine.step() else silent + 1
+        if silent > patience:
+            recorder.complain("vLLM stopped producing tokens, so its requests were cut short.")
+            engine.abort_request(requests)
             return
-        engine.step()
-    engine.abort_request(list(map(str, range(num_prompts))))
 
 
-def _use_defaults_of(name: str) -> None:
-    """vLLM picks batch sizes by card and by entry point, and `LLM()` can name no other one."""
-    from vllm.engine.arg_utils import EngineArgs
-    from vllm.usage.usage_lib import UsageContext
+def _shut_down(llm: Any) -> None:
+    """Through the outermost object that has a way to, in this release."""
+    engine = llm.llm_engine
+    inner = (getattr(engine, name, None) for name in ("engine_core", "model_executor"))
+    next(owner for owner in (llm, engine, *inner) if hasattr(owner, "shutdown")).shutdown()
 
-    if name not in UsageContext.__members__:
-        choices = ", ".join(UsageContext.__members__)
-        raise ValueError(f"engine_args.usage_context is {name!r}; choose from {choices}")
 
-    def create(call: Any, arguments: Any, usage_context: Any = None, **others: Any) -> Any:
-        return call(arguments, UsageContext[name], **others)
+def _clean_up() -> None:
+    import torch
+    from vllm.distributed.parallel_state import cleanup_dist_env_and_memory
 
-    around(EngineArgs, "create_engine_config", create)
+    gc.collect()
+    # Where the engine had a process of its own, this one must not start CUDA.
+    if torch.cuda.is_initialized():
+        cleanup_dist_env_and_memory()
 
 
 def _stand_alone() -> None:
@@ -105,39 +109,6 @@ def _stand_alone() -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[rank * share : (rank + 1) * share])
     for name in [name for name in os.environ if name.startswith("VLLM_DP_")]:
         del os.environ[name]
-
-
-def _settle(model: Path, parent: Path) -> str:
-    """The same files at the same path every time, since the path is in vLLM's cache keys."""
-    files = sorted((file.name, file.read_bytes()) for file in model.iterdir())
-    home = parent / hashlib.sha256(repr(files).encode()).hexdigest()[:16]
-    if not home.exists():
-        draft = shutil.copytree(model, parent / f"draft-{uuid.uuid4().hex}")
-        try:
-            os.rename(draft, home)
-        except OSError:  # Another replica was first.
-            shutil.rmtree(draft)
-    return str(home)
-
-
-def _keep_model_facts(folder: Path) -> None:
-    """The cache starts empty, but for the part that only spares vLLM a slow subprocess."""
-    folder.mkdir(parents=True, exist_ok=True)
-    cache = Path(os.environ["VLLM_CACHE_ROOT"])
-    cache.mkdir(parents=True, exist_ok=True)
-    try:
-        (cache / "modelinfos").symlink_to(folder)
-    except FileExistsError:
-        return
-
-
-def _write_tokenizer(folder: Path) -> str:
-    from tokenizers import Tokenizer, models
-    from transformers import PreTrainedTokenizerFast
-
-    words = models.WordLevel({f"t{number}": number for number in range(_VOCABULARY)}, "t0")
-    PreTrainedTokenizerFast(tokenizer_object=Tokenizer(words)).save_pretrained(folder)
-    return str(folder)
 
 
 if __name__ == "__main__":

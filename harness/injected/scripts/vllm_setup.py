@@ -1,0 +1,84 @@
+"""Completes vLLM's arguments with what only the installed release can tell."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Any
+
+from vram_probe.vllm import versions
+from vram_probe.wrapping import around
+
+from .traffic import VOCABULARY
+
+
+def engine_arguments(order: dict[str, Any], model: str, cache: str) -> dict[str, Any]:
+    import vllm
+
+    _keep_model_facts(Path(cache, "facts", vllm.__version__))
+    tokenizer = Path(f"{model}-tokenizer-{os.getpid()}")
+    if order["arguments"]["load_format"] == "dummy":
+        model = _settle(Path(model), Path(cache, "models"))
+    arguments = {"model": model, **order["arguments"]}
+    if order["largest_graph"]:
+        sizes = versions.largest_graph_arguments(order["largest_graph"])
+        arguments["compilation_config"] = {**sizes, **arguments.get("compilation_config", {})}
+    if arguments["load_format"] == "dummy" and "tokenizer" not in arguments:
+        if versions.needs_tokenizer():
+            arguments["tokenizer"] = _write_tokenizer(tokenizer)
+        else:
+            arguments.setdefault("skip_tokenizer_init", True)
+    if context := arguments.pop("usage_context", None):
+        _use_defaults_of(context)
+    return arguments
+
+
+def _use_defaults_of(name: str) -> None:
+    """vLLM picks batch sizes by card and by entry point, and `LLM()` can name no other one."""
+    from vllm.engine.arg_utils import EngineArgs
+    from vllm.usage.usage_lib import UsageContext
+
+    if name not in UsageContext.__members__:
+        choices = ", ".join(UsageContext.__members__)
+        raise ValueError(f"engine_args.usage_context is {name!r}; choose from {choices}")
+
+    def create(call: Any, arguments: Any, usage_context: Any = None, **others: Any) -> Any:
+        return call(arguments, UsageContext[name], **others)
+
+    around(EngineArgs, "create_engine_config", create)
+
+
+def _settle(model: Path, parent: Path) -> str:
+    """The same files at the same path every time, since the path is in vLLM's cache keys."""
+    files = sorted((file.name, file.read_bytes()) for file in model.iterdir())
+    home = parent / hashlib.sha256(repr(files).encode()).hexdigest()[:16]
+    if not home.exists():
+        draft = shutil.copytree(model, parent / f"draft-{uuid.uuid4().hex}")
+        try:
+            os.rename(draft, home)
+        except OSError:  # Another replica was first.
+            shutil.rmtree(draft)
+    return str(home)
+
+
+def _keep_model_facts(folder: Path) -> None:
+    """The cache starts empty, but for the part that only spares vLLM a slow subprocess."""
+    folder.mkdir(parents=True, exist_ok=True)
+    cache = Path(os.environ["VLLM_CACHE_ROOT"])
+    cache.mkdir(parents=True, exist_ok=True)
+    try:
+        (cache / "modelinfos").symlink_to(folder)
+    except FileExistsError:
+        return
+
+
+def _write_tokenizer(folder: Path) -> str:
+    from tokenizers import Tokenizer, models
+    from transformers import PreTrainedTokenizerFast
+
+    words = models.WordLevel({f"t{number}": number for number in range(VOCABULARY)}, "t0")
+    PreTrainedTokenizerFast(tokenizer_object=Tokenizer(words)).save_pretrained(folder)
+    return str(folder)
