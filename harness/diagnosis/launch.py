@@ -72,7 +72,7 @@ def where_it_hung(ranks: list[Rank], seconds: float) -> Failure:
         # Ranks that wait in a collective have got further than the one that they wait for.
         rank = min(ranks, key=lambda rank: (-rank.engine, len(rank.intervals)))
         last = rank.intervals[-1]
-        failure.rank = rank.number
+        failure.rank, failure.engine = rank.number, rank.engine
         failure.doubt = "The rank is the one that had got least far." if ranks[1:] else None
         locate(failure, {"phase": last.closing.get("phase", last.phase)})
     failure.advice = ["Each PyTorch process's stacks are at the end of its log."]
@@ -111,7 +111,7 @@ def _at(rank: Rank, time: float) -> Interval:
 
 def _describe_card(failure: Failure, rank: Rank, time: float) -> None:
     interval = _at(rank, time)
-    failure.rank, failure.device = rank.number, rank.device
+    failure.rank, failure.engine, failure.device = rank.number, rank.engine, rank.device
     if failure.phase == "unknown":
         locate(failure, {"phase": interval.phase})
     if failure.kind in ("not_memory", "host_oom", "shm_exhausted"):

@@ -44,6 +44,8 @@ class Failure(BaseModel):
     kind: FailureKind
     phase: Phase = "unknown"
     rank: int | None = None
+    #: Which of the engines that ran one after another on that rank, as in `RankResult.engine`.
+    engine: int | None = None
     requested_bytes: int | None = None
     free_bytes: int | None = None
     capacity_bytes: int | None = None
@@ -60,8 +62,14 @@ class Failure(BaseModel):
     #: The message's line in the log.
     line: int | None = None
     holders: Holders | None = None
+    #: How much of `holders` belongs to earlier engines in the failing process.
+    earlier_engine_bytes: int | None = None
     #: The lines that held the most, largest first.
     lines: list[HeldLine] = []
     #: The test that was running.
     test: str | None = None
     advice: list[str] = []
+
+    def is_on(self, rank: int, engine: int) -> bool:
+        """Whether it happened on this rank of this engine."""
+        return self.rank == rank and self.engine in (None, engine)
