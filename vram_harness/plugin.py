@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from vram_harness import other_harness
+from vram_harness import other_harness, suite
 
 if TYPE_CHECKING:
     from harness.pytest_plugin.fixture import Vram
@@ -42,8 +42,11 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "baseline": {"metavar": "RUN", "help": "fail a matrix's cases that regressed against this"},
     "strict": {"action": "store_true", "help": "exit 4 if the baseline lacks a case"},
     "stacks": {"action": "store_true", "help": "record which Python lines allocate"},
+    "tests": {"action": "store_true", "help": "measure each test's GPU memory, and its leaks"},
     "ray-address": {"metavar": "ADDRESS", "help": "join this Ray cluster"},
 }
+_RAN_CASES, _WARNS = pytest.StashKey[bool](), pytest.StashKey[bool]()
+_UNMEASURED = "vram_limit is checked only with --vram-tests or under vram-harness record"
 _SHORT = ("emulate", "real", "baseline")
 _NAME_TAKEN = (
     "vram-harness cannot run cases inside this pytest, because the project has its own `harness` "
@@ -58,9 +61,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("vram_matrices", "patterns of matrices to collect unasked", type="args")
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_load_initial_conftests(parser: pytest.Parser) -> Generator[None]:
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Generator[None]:
     """Adds the short options last, since a project may have a `--real` of its own."""
+    known = early_config.known_args_namespace
+    if known.vram_tests and not (suite.is_measured() or known.help or known.collectonly):
+        sys.exit(suite.measure(list(early_config.invocation_params.args), args))
     yield
     groups = [*parser._groups, parser._anonymous]
     taken = {name for group in groups for option in group.options for name in option.names()}
@@ -90,6 +98,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", "vram(gpus=N, box=BOX): hold N GPUs for this test; need this emulated box"
     )
+    config.addinivalue_line("markers", "vram_limit(peak=SIZE, retained=SIZE): with --vram-tests")
     if inherited := getattr(config, "workerinput", {}).get("vram"):
         config.stash[MEETING] = tuple(inherited)
     else:
@@ -143,6 +152,26 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
         if isinstance(item, pytest.Function) and item.get_closest_marker("vram"):
             # First, so that the test's other fixtures already have the GPUs.
             item.fixturenames[:] = dict.fromkeys(["vram", *item.fixturenames])
+    limited = (item for item in items if item.get_closest_marker("vram_limit"))
+    if not suite.is_measured() and (first := next(limited, None)):
+        first.add_marker(pytest.mark.filterwarnings(f"default:{_UNMEASURED}"))
+        first.stash[_WARNS] = True
+
+
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if item.stash.get(_WARNS, False):
+        item.warn(pytest.PytestWarning(_UNMEASURED))
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    used = os.path.isdir(config.stash[MEETING][0]) or _RAN_CASES in config.stash
+    box = config.option.vram_emulate
+    if box and not (used or suite.is_measured() or config.option.collectonly):
+        terminalreporter.write_line(
+            "No test ran on the emulated GPUs, which only matrices and the vram fixture get. "
+            f"To give them to every test, run: pytest --vram-tests --vram-emulate {box}",
+            yellow=True,
+        )
 
 
 @pytest.fixture
@@ -162,6 +191,7 @@ def pytest_sessionfinish(session: pytest.Session) -> Generator[None]:
     if owner == os.getpid() and os.path.isdir(folder):
         from harness.pytest_plugin.summary import finish
 
+        session.config.stash[_RAN_CASES] = True
         finish(session)
     seen, option = session.config.stash[_PROPERTIES].seen, session.config.option
     if session.exitstatus == pytest.ExitCode.TESTS_FAILED:

@@ -12,6 +12,13 @@ def command(
     gpus: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="GPUs to take; by default all.")
     ] = None,
+    round: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODULE:FUNCTION",
+            help="Count each call as a round, to find leaks. A script's own is __main__:NAME.",
+        ),
+    ] = None,
     out: o.Out = None,
     python: o.Python = None,
     emulate: o.Emulate = None,
@@ -26,7 +33,7 @@ def command(
     from harness.api import announce
     from harness.cli.output import run_and_show
     from harness.errors import BadInput
-    from harness.matrix import Case
+    from harness.matrix import Case, values
     from harness.results.folder import RunFolder
     from harness.run.replay import save_matrices
     from harness.run.runner import Runner
@@ -34,6 +41,10 @@ def command(
     from harness.workloads.checkout import Checkout
     from harness.workloads.planner import Planner
 
+    try:
+        round = round if round is None else values.function(round)
+    except ValueError as error:
+        raise BadInput(f"--round is {round!r}: {error}") from None
     planner = Planner(
         Checkout.around(Path.cwd()), python, echo=(2 if as_json else 1, 2), stacks=stacks
     )
@@ -42,7 +53,7 @@ def command(
         if gpus and gpus > session.widest:
             raise BadInput(f"--gpus is {gpus}, but {session.box} has {session.widest}; lower it")
         every = 1 if session.machines[0].has_mig else session.widest
-        case = Case.for_command(argv, gpus or every, Path.cwd())
+        case = Case.for_command(argv, gpus or every, Path.cwd(), round)
         session.check_workloads([case], planner)
         folder = stack.enter_context(RunFolder.held(out, "record", session.box, session.emulated))
         announce(session, folder, 1)

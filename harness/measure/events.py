@@ -1,7 +1,8 @@
 """Reads the probe's event files: one per process, one JSON object per line.
 
 process      name (the launched process that it descends from), pid, python, started
-cuda         torch, cuda, allocator, totals (bytes by GPU UUID, in the process's order), free, phase
+cuda         torch, cuda, allocator, totals (bytes by GPU UUID, in the process's order), free,
+             phase, test (the one that was running when the process was started)
 sample       number, why, phase (from now on), gpus (a reading each), pinned; ends an interval
 tick         gpus, pinned; a timed look that ends no interval
 history      gpu, first (its place), columns and values (the allocator's entries), settings
@@ -13,6 +14,15 @@ arguments    params (as a matrix has them), defaults (of the rest), variables, m
 compile_cache  state (cold, warm or null)
 error        fatal, where (phase, size, mode, time), chain (exceptions, root cause first)
 lines        gpu, rows (file, line, function, source, peak live bytes); with --stacks
+peak         gpu, bytes, rows (the same, with live bytes, then tensors and caller); the highest yet
+holders      gpu, rows, parts (of a training step); just after an OOM
+training     gpu, parts; in the first steps
+rounds_begin source; rounds before it were of a lesser source, and do not count
+round        number, held (a reading for each GPU, with the least bytes and blocks), in_pinned
+census       gpu, round, rows (changes since the last census), garbage (the rows that are)
+test         nodeid, started, peak, retained, rows, holders (what earlier tests still hold)
+test_oom     nodeid: the first test that failed for lack of memory
+fixture      name, scope, held, retained, rows
 complaint    text: something that the probe could not measure
 exit         from a process that imported torch but never used CUDA
 """

@@ -1,6 +1,6 @@
 """Cuts one process's use of one GPU at its samples, and works out what each piece needed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from harness.measure.events import Event, Trace
@@ -89,6 +89,8 @@ class Interval:
     #: The most that could not be released, and the free memory in that. From a replay only.
     held: int | None = None
     fragmentation: int | None = None
+    #: Time, allocated, reserved and non-torch, at each point that is known.
+    moments: list[tuple[float, int, int, int]] = field(default_factory=list)
 
     @property
     def end(self) -> float:

@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 
+from harness.measure.drift import steady_growth
 from harness.measure.events import Event, Trace
 from harness.measure.graphs import Graph, graph_total, graphs_in, rows_of
 from harness.measure.headroom import KILLED, usages_of
+from harness.measure.holders import peak_lines, training_memory
 from harness.measure.intervals import UNBOOKED_BYTES, Interval, MemoryReading
+from harness.measure.leaks import leak_in, rounds_in
 from harness.measure.phases import phase_rows
+from harness.measure.timeline import marks_of, timeline_of
 from harness.metrics import METRICS, Metrics
 from harness.results.changes import LineRow
 from harness.results.model import RankResult
@@ -21,6 +25,7 @@ _COUNTED = (
     "peak_device_bytes",
     "non_torch_bytes",
     "min_free_bytes",
+    "leak_bytes",
 )
 
 
@@ -148,10 +153,15 @@ def result_of(
     )
     if unknown:
         metrics.min_headroom_bytes = None
+    leak = leak_in(rank.events, rank.gpu, metrics.min_headroom_bytes)
+    metrics.leak_bytes = leak.total_bytes if leak else None
+    timeline = timeline_of(intervals, launched)
     phases = phase_rows(intervals, launched, has_headroom=not unknown)
     if any(event["kind"] in ("uncached", "pluggable") for event in rank.trace.all("allocator")):
         phases = [row.model_copy(update={"peak_allocated_bytes": None}) for row in phases]
         metrics = metrics.model_copy(update=dict.fromkeys(_COUNTED))
+        timeline = []
+    marked = rank.events, rank.ooms, fatal_oom["time"] if fatal_oom else None
     return RankResult(
         rank=rank.number,
         gpu=rank.gpu,
@@ -170,6 +180,13 @@ def result_of(
         graph_remainder_bytes=remainder,
         engine_figures=figures,
         lines=_lines(rank),
+        rounds=rounds_in(rank.events),
+        leak=leak if metrics.leak_bytes else None,
+        steady_growth_bytes=0 if leak else steady_growth(intervals),
+        peak_lines=peak_lines(rank.events, rank.gpu, metrics.peak_allocated_bytes or 0),
+        training=training_memory(rank.events, rank.gpu),
+        timeline=timeline,
+        marks=marks_of(intervals, *marked, launched),
         caught_ooms=sum(not fatal_oom or oom["time"] < fatal_oom["time"] for oom in rank.ooms),
     )
 

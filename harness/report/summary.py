@@ -14,6 +14,7 @@ from harness.metrics import METRICS, Metrics, format_metric
 from harness.report import bisect, wording
 from harness.report.comparison import coverage, headline
 from harness.report.growth import graph_words
+from harness.report.lifetime import leaks, lifetime_facts, line_facts
 from harness.report.searches import print_search
 from harness.report.terminal import WIDTH
 from harness.results.changes import CaseComparison, Growth
@@ -67,7 +68,7 @@ class Entry:
         if self.problems:
             return "bad"
         unknown = self.compared and self.compared.verdict == "unknown"
-        return "unsure" if unknown or self.case.status == "skipped" else "good"
+        return "unsure" if unknown or self.case.status == "skipped" or leaks(self.case) else "good"
 
     @property
     def status(self) -> str:
@@ -84,6 +85,7 @@ class Entry:
             "regressed": self.regressed,
             "improved": self.compared and self.compared.verdict == "improved",
             "not compared": self.compared and self.compared.verdict == "unknown",
+            "leaks": leaks(case),
             "marginal": case.marginal,
         }
         return [word for word, holds in marks.items() if holds]
@@ -96,6 +98,7 @@ class Entry:
         """Labelled lines on why it failed or grew."""
         if self.case.failure:
             yield from failure_facts(self.case.failure)
+        yield from lifetime_facts(self.case)
         if self.compared:
             yield from (("improved", c.message) for c in self.compared.changes if not c.worse)
             yield from growth_facts(self.compared.growth or Growth())
@@ -171,6 +174,8 @@ class Summary:
             return "unsure", f"Incomplete: {some(skipped).lower()} did not run"
         if run.comparison and run.comparison.verdict == "unknown":
             return "unsure", "Inconclusive: the baseline could not be compared"
+        if leaking := sum(map(leaks, run.cases)):
+            return "unsure", f"{some(leaking)} {'leaks' if leaking == 1 else 'leak'}"
         if total:
             whole = "The case" if total == 1 else f"All {total} cases"
             if any(case.status != "pass" for case in run.cases):
@@ -216,6 +221,7 @@ def failure_facts(failure: Failure) -> list[tuple[str, str]]:
         ("error", failure.message),
         ("memory", wording.failure_amounts(failure)),
         ("held by", wording.failure_holders(failure)),
+        *line_facts("lines", failure.lines),
         ("doubt", failure.doubt),
         *(("advice", line) for line in failure.advice),
     ]

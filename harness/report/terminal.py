@@ -14,6 +14,7 @@ from rich.text import Text
 
 from harness.metrics import METRICS, Metrics
 from harness.report import wording
+from harness.report.lifetime import Fact, detail_facts, leaks, lifetime_facts, line_facts
 from harness.results.failure import Failure
 from harness.results.model import CaseResult, RankResult, Run
 from harness.units import GiB, MiB, format_size
@@ -42,6 +43,8 @@ def status_of(case: CaseResult) -> Text:
     if case.findings:
         word = case.status.upper() if case.status != case.expected else "FLAGGED"
         return Text(word + doubt, "bold red")
+    if case.status == "pass" and leaks(case):
+        return Text("leaks" + doubt, "yellow")
     return Text(
         case.status + doubt, {"pass": "green", "skipped": "yellow"}.get(case.status, "cyan")
     )
@@ -65,7 +68,9 @@ def print_run(out: Console, run: Run, detail: bool = False) -> None:
     if any(case.profile_checked is False for case in run.cases):
         out.print(wording.UNCHECKED, style="yellow")
     bad = any(case.findings or case.status == "skipped" for case in run.cases)
-    out.print(wording.tally(run.cases), style="bold red" if bad else "bold green")
+    leaking = sum(map(leaks, run.cases))
+    colour = "red" if bad else "yellow" if leaking else "green"
+    out.print(wording.tally(run.cases, leaking), style=f"bold {colour}")
     out.print(text(f"Results: {run.run_dir}"), soft_wrap=True)
 
 
@@ -76,6 +81,11 @@ def case_details(case: CaseResult, detail: bool) -> Iterator[RenderableType]:
         yield failure_block(case.failure)
         if case.folder and case.findings:
             yield text(f"Logs are in {case.folder}/logs", "dim")
+    facts = list(lifetime_facts(case))
+    if detail and case.ranks:
+        facts += detail_facts(case, focus(case))
+    if facts:
+        yield fact_grid(facts)
     yield from (text(note, "yellow") for note in case.notes)
     if detail and case.ranks:
         if len(case.ranks) > 1:
@@ -95,21 +105,25 @@ def focus(case: CaseResult) -> RankResult:
 
 
 def failure_block(failure: Failure) -> Table:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(style="dim", no_wrap=True)
-    grid.add_column(overflow="fold")
     message = textwrap.shorten(failure.message, 170, placeholder=" ...")
     rows = [
         ("cause", wording.failure_headline(failure)),
         (f"line {failure.line}" if failure.line else "error", message),
         ("memory", wording.failure_amounts(failure)),
         ("held by", wording.failure_holders(failure)),
+        *line_facts("lines", failure.lines),
         ("doubt", failure.doubt),
         *(("advice" if first == 0 else "", line) for first, line in enumerate(failure.advice)),
     ]
-    for label, value in rows:
-        if value:
-            grid.add_row(label, text(value, "bold" if label == "cause" else ""))
+    return fact_grid([(label, value) for label, value in rows if value])
+
+
+def fact_grid(facts: list[Fact]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for label, value in facts:
+        grid.add_row(label, text(value, "bold" if label == "cause" else ""))
     return grid
 
 

@@ -60,15 +60,19 @@ def hardware(run: Run) -> str:
     return f"{'emulated' if run.emulated else 'real'} {run.box}"
 
 
-def tally(cases: list[CaseResult]) -> str:
+def tally(cases: list[CaseResult], leaking: int = 0) -> str:
     """A run's closing line."""
     statuses = [case.status for case in cases]
     parts = [f"{statuses.count(status)} {status}" for status in dict.fromkeys(sorted(statuses))]
     findings = sum(len(case.findings) for case in cases)
     if findings:
         verdict = plural(findings, "finding")
+    elif "skipped" in statuses:
+        verdict = "Incomplete"
+    elif leaking:
+        verdict = "It leaks" if len(cases) == 1 else f"{leaking} leak{'s' * (leaking == 1)}"
     else:
-        verdict = "Incomplete" if "skipped" in statuses else "All as expected"
+        verdict = "All as expected"
     return f"{plural(len(cases), 'case')}: {', '.join(parts)}. {verdict}."
 
 
@@ -99,6 +103,8 @@ def failure_headline(failure: Failure) -> str:
     if failure.graph_size is not None:
         words.append(f"at graph size {failure.graph_size}")
         words += [f"({failure.graph_mode})"] if failure.graph_mode else []
+    if failure.test:
+        words.append(f"in {failure.test}")
     return " ".join(words)
 
 

@@ -11,6 +11,8 @@ class HeldLine(LineRow):
     """What one Python line had allocated that was still alive. In a leak, `bytes` is per round."""
 
     tensors: int | None = None
+    #: As `file:line`, the nearest call that led to it from code that is not an installed package.
+    caller: str | None = None
 
 
 class TimelinePoint(BaseModel):
@@ -22,11 +24,11 @@ class TimelinePoint(BaseModel):
 
 
 class TimelineMark(BaseModel):
-    """The end of a round, the start of a test, or an allocation that was refused."""
+    """The end of a round, the start of a phase or test, or an allocation that was refused."""
 
     seconds: float
-    kind: Literal["round", "test", "oom"]
-    #: The round's number, the test's id, or whether the OOM was `caught` or `fatal`.
+    kind: Literal["phase", "round", "test", "oom"]
+    #: The phase (empty for none), the round's number, the test's id, or `caught` or `fatal`.
     label: str
 
 
@@ -40,6 +42,10 @@ class Leak(BaseModel):
     rounds_left: int | None = None
     #: Largest first.
     lines: list[HeldLine] = []
+
+    @property
+    def total_bytes(self) -> int:
+        return self.tensor_bytes + self.non_torch_bytes + self.pinned_host_bytes
 
 
 class TrainingMemory(BaseModel):

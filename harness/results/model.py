@@ -96,6 +96,8 @@ class RankResult(BaseModel):
     rounds: int = 0
     #: The parts of `leak_bytes`, if it is above 0.
     leak: Leak | None = None
+    #: Without rounds: by how much what was held rose in the later part, if it rose all through it.
+    steady_growth_bytes: int = 0
     #: The lines that held the most when the most was allocated, largest first.
     peak_lines: list[HeldLine] = []
     #: The lines that hold `retained_bytes`, largest first.
@@ -103,7 +105,7 @@ class RankResult(BaseModel):
     training: TrainingMemory | None = None
     #: Bounded in length. The highest points survive.
     timeline: list[TimelinePoint] = []
-    #: Bounded in length too. Phases are in `phases`.
+    #: Bounded in length too.
     marks: list[TimelineMark] = []
 
 

@@ -15,6 +15,7 @@ from harness.measure.plausibility import check_figures
 from harness.measure.ranks import derive_ranks, result_of
 from harness.metrics import METRICS, Metrics
 from harness.results.model import CaseResult, Environment, RankResult
+from harness.run.lifetime import add_lifetime
 from harness.status import Status
 from harness.workloads.launch import Launch
 
@@ -71,6 +72,7 @@ def assemble(
     if early:
         result.notes.append(f"It was stopped once {launch.until} was known.")
         return result
+    add_lifetime(result, case, traces, ranks, blame)
     mark_headroom(result)
     if outcome.machine.emulated:
         mark_marginal(result, outcome.machine.checked, outcome.machine.error_share)

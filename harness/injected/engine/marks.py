@@ -18,6 +18,10 @@ def graph(size: int) -> AbstractContextManager[object]:
     return _probe.graph(size, "full") if _probe else nullcontext()
 
 
+def round() -> AbstractContextManager[object]:
+    return _probe.round() if _probe else nullcontext()
+
+
 def report(**figures: int) -> None:
     if _probe:
         _probe.report(**figures)

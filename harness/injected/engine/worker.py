@@ -32,7 +32,9 @@ def run(settings: EngineSettings) -> None:
         with marks.phase("warmup"):
             runner.warm_up_sampler()
         with marks.phase("serve"):
-            _serve(runner)
+            for _ in range(settings.rounds):
+                with marks.round():
+                    _serve(runner)
         marks.hold()
     finally:
         # NCCL does not let go of a communicator while a graph that uses it exists.

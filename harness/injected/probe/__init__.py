@@ -9,18 +9,19 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from .protocol import HOLD_VARIABLE, NAME_VARIABLE, RELEASE_FILE
 from .recorder import guarded, recorder
+from .rounds import own_round
 
-__all__ = ["graph", "hold", "phase", "report"]
+__all__ = ["graph", "hold", "phase", "report", "round"]
 
 
 @contextmanager
 def phase(name: str) -> Iterator[None]:
-    """Attribute memory to `load`, `profile`, `kv_cache`, `capture`, `warmup` or `serve`."""
+    """Attribute memory to a phase, such as `load`, `capture`, `serve` or `shutdown`."""
     outer = recorder.phase
     recorder.enter_phase(str(name))
     try:
@@ -44,6 +45,11 @@ def graph(size: int | None, mode: str | None = None) -> Iterator[None]:
         raise
     finally:
         recorder.label = outer
+
+
+def round() -> AbstractContextManager[None]:
+    """Count this block as one round of work that repeats, such as a request, to find leaks."""
+    return own_round()
 
 
 @guarded

@@ -1,6 +1,6 @@
 """Keeps PyTorch's record of every allocation, from which the harness works out headroom.
 
-Recording is nearly free, but reading costs about 2 microseconds an entry. So the record is read
+Recording is cheap, but reading costs microseconds an entry, and more with its stack. So it is read
 as late as possible: when the process ends, when it is full, or before the workload replaces it.
 """
 
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import base64
 import gc
+import threading
 import zlib
 from array import array
 from collections.abc import Iterator
@@ -17,8 +18,9 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from . import stacks as lines
 from .heap import Heap
-from .protocol import HISTORY_ALLOCATIONS, HISTORY_COLUMNS
+from .protocol import HISTORY_ALLOCATIONS, HISTORY_COLUMNS, STACK_ALLOCATIONS
 
 if TYPE_CHECKING:
     from .journal import Journal
@@ -39,32 +41,32 @@ def start(stacks: bool) -> None:
         _record(stacks)
 
 
-def _record(stacks: bool, entries: int = RING_ENTRIES, **options: bool) -> None:
+def _record(
+    stacks: bool, entries: int = RING_ENTRIES, context: str = "alloc", **options: bool
+) -> None:
     record: Any = torch.cuda.memory._record_memory_history
     if stacks:
-        entries = RING_ENTRIES_WITH_STACKS
-        record("all", context="alloc", stacks="python", max_entries=entries, **options)
-    else:
-        record("all", context=None, max_entries=entries, **options)
+        entries, context = RING_ENTRIES_WITH_STACKS, "alloc"
+    record("all", context=context, stacks="python", max_entries=entries, **options)
 
 
 def snapshot() -> dict[str, Any] | None:
     """The allocator's segments and history, or None from one that keeps neither."""
     if torch.cuda.get_allocator_backend() != "native":
         return None
-    with _without_collector():
+    with without_collector(), _without_inductor():
         return dict(torch.cuda.memory._snapshot())
 
 
 def segments() -> dict[str, Any] | None:
     """A snapshot without the history, from the versions that can leave it out."""
-    with suppress(RuntimeError, TypeError), _without_collector():
+    with suppress(RuntimeError, TypeError), without_collector(), _without_inductor():
         return dict(_C._cuda_memorySnapshot((0, 0, False)))
     return None
 
 
 @contextmanager
-def _without_collector() -> Iterator[None]:
+def without_collector() -> Iterator[None]:
     """So many new objects would set off full collections, and move the workload's own."""
     enabled = gc.isenabled()
     gc.disable()
@@ -75,13 +77,35 @@ def _without_collector() -> Iterator[None]:
             gc.enable()
 
 
+@contextmanager
+def _without_inductor() -> Iterator[None]:
+    """To name frames PyTorch asks for `torch._inductor`, and the asking imports 900 modules."""
+    lazy, thread = vars(torch)["__getattr__"], threading.get_ident()
+
+    def only_if_imported(name: str) -> Any:
+        if name == "_inductor" and threading.get_ident() == thread:
+            raise AttributeError(name)
+        return lazy(name)
+
+    vars(torch)["__getattr__"] = only_if_imported
+    try:
+        yield
+    finally:
+        vars(torch)["__getattr__"] = lazy
+
+
 class HistoryRecorder:
     """Shares PyTorch's one ring with a workload that records its own history."""
 
-    def __init__(self, meters: list[Meter], journal: Journal, stacks: bool) -> None:
+    def __init__(self, meters: list[Meter], journal: Journal, stacks: bool, root: str = "") -> None:
         self._meters = meters
         self._journal = journal
         self._stacks = stacks
+        self._root = root
+        self._drained = False
+        #: Whether the ring's entries have their stacks, and the highest peak that they have shown.
+        self.has_stacks = True
+        self._peaks = [0] * len(meters)
         #: Set during the probe's own calls to PyTorch's switch.
         self.switching = False
         #: Each device's position when the ring was last empty.
@@ -97,10 +121,17 @@ class HistoryRecorder:
         taken = snapshot()
         after = self._positions()
         origins, was_full = self._origins, self.full
-        self.full = any(meter.allocations() > HISTORY_ALLOCATIONS for meter in self._meters)
-        # While another thread allocates, emptying the ring would lose what it added.
-        if self.ours and not self._stacks and (self.full or before == after) and not last:
-            self._restart()
+        self.full = self.has_passed(HISTORY_ALLOCATIONS)
+        had_stacks = self.has_stacks
+        self.has_stacks &= self._stacks or not self.has_passed(STACK_ALLOCATIONS)
+        if self.ours and not self._stacks and not last:
+            # While another thread allocates, emptying the ring would lose what it added.
+            if self.full or before == after:
+                self._restart()
+            elif had_stacks != self.has_stacks:
+                self._configure()
+        if taken:
+            self._note_peaks(taken, had_stacks)
         if taken and not was_full:
             for meter, *positions in zip(self._meters, origins, before, after):  # noqa: B905
                 if entries := taken["device_traces"][meter.index]:
@@ -111,6 +142,29 @@ class HistoryRecorder:
                         **_encode(entries, *positions),
                     )
         return taken
+
+    def live(self) -> dict[str, Any] | None:
+        """A snapshot for its blocks. Where it must bring the ring along, that is saved too."""
+        return segments() or self.save()
+
+    def drain(self) -> dict[str, Any] | None:
+        """For a caller that reads the ring often, and still needs it once the history is full."""
+        self._drained = True
+        return self.save() if self.ours and not self._stacks else None
+
+    def has_passed(self, allocations: int) -> bool:
+        return any(meter.allocations() > allocations for meter in self._meters)
+
+    def _note_peaks(self, taken: dict[str, Any], rewind: bool) -> None:
+        """Without stacks in the ring, only the present moment can be put down to lines."""
+        for meter in self._meters:
+            above = self._peaks[meter.index]
+            most, blocks = lines.blocks_at_peak(taken, meter.index, above, rewind)
+            if blocks:
+                self._peaks[meter.index] = most
+                size = sum(block.size for block in blocks)
+                rows = lines.rows_of(blocks, self._root)
+                self._journal.write("peak", gpu=meter.uuid, bytes=size, rows=rows)
 
     def hand_over(self) -> None:
         """The workload is about to start or stop its own history."""
@@ -127,16 +181,26 @@ class HistoryRecorder:
 
     def _restart(self) -> None:
         """Begin an empty ring, which once the history is full needs to hold nothing."""
-        entries = 1 if self.full else RING_ENTRIES
+        try:
+            self._configure(clear_history=True)
+        except TypeError:  # Older versions clear it only when it stops.
+            with self._switch():
+                torch.cuda.memory._record_memory_history(None)
+            self._configure()
+        self._origins = self._positions()
+
+    def _configure(self, **options: bool) -> None:
+        entries = 1 if self.full and not self._drained else RING_ENTRIES
+        with self._switch():
+            _record(self._stacks, entries, "alloc" if self.has_stacks else "state", **options)
+
+    @contextmanager
+    def _switch(self) -> Iterator[None]:
         self.switching = True
         try:
-            _record(self._stacks, entries, clear_history=True)
-        except TypeError:  # Older versions clear it only when it stops.
-            torch.cuda.memory._record_memory_history(None)
-            _record(self._stacks, entries)
+            yield
         finally:
             self.switching = False
-        self._origins = self._positions()
 
     def _positions(self) -> list[int]:
         return [meter.position() for meter in self._meters]

@@ -51,6 +51,13 @@ def pinned_peak() -> int | None:
     return max(stats.get(key, {}).get("peak", 0) for key in ("allocated_bytes", "reserved_bytes"))  # type: ignore[no-any-return]
 
 
+def pinned_in_use() -> int | None:
+    """Before 2.9 there was no `active_bytes`, and `allocated_bytes` had its meaning."""
+    stats: dict[str, Any] = getattr(_C, "_cuda_hostMemoryStats", dict)()
+    sizes = (stats[key]["current"] for key in ("active_bytes", "allocated_bytes") if key in stats)
+    return min(sizes, default=None)
+
+
 def _mig_instance(index: int) -> str | None:
     """CUDA may give the whole card's UUID for an instance, and NVML refuses to read that card."""
     entries = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
@@ -102,6 +109,15 @@ class Meter:
         if self.fraction < 1:
             reading["limit"] = int(self.fraction * self.total)
         return reading
+
+    def in_use(self) -> tuple[int, int]:
+        """Live bytes and blocks, without the slack that a large block has by chance."""
+        stats = self._stats()
+        small, large = stats["allocated_bytes"], stats["requested_bytes"]
+        size = small.get("small_pool", {}).get("current", 0)
+        size += large.get("large_pool", {}).get("current", 0)
+        # cudaMallocAsync has only the total.
+        return size or small["all"]["current"], stats["allocation"]["all"]["current"]
 
     def allocations(self) -> int:
         return self._totals(self._stats())[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import functools
 import importlib
+import itertools
 import os
 import signal
 import sys
@@ -13,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import driver_calls, kills, leaving, origins, sources
+from . import driver_calls, kills, leaving, origins, round_function, rounds, sources
 from .graphs import tracker
 from .imports import after_import
 from .recorder import guarded, recorder
@@ -26,6 +27,7 @@ def install() -> None:
     hooks = {
         "torch": _patch_torch,
         "torch._inductor.runtime.triton_heuristics": _patch_autotuner,
+        "torch.optim.optimizer": rounds.watch_optimizers,
         "ctypes": driver_calls.patch_ctypes,
         **dict.fromkeys(driver_calls.BINDINGS, driver_calls.patch_bindings),
         "multiprocessing.process": _patch_multiprocessing,
@@ -35,6 +37,8 @@ def install() -> None:
     for file in Path(__file__).parent.glob("*/hooks.py"):
         hooks |= importlib.import_module(f".{file.parent.name}.hooks", __package__).ON_IMPORT
     after_import(hooks)
+    round_function.install()
+    recorder.end_round = lambda: rounds.rounds.end(rounds.RoundSource.PARENT)
     os.register_at_fork(after_in_child=_after_fork)
     atexit.register(recorder.finish)
     atexit.register(sources.note)
@@ -141,9 +145,13 @@ def _set_caching(enabled: bool) -> None:
 
 def _patch_backward(autograd: ModuleType) -> None:
     """The first backward pass loads kernels and a cuBLAS handle, when the cache is fullest."""
+    passes = itertools.count(1)
 
     def run_first(call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        autograd._engine_run_backward = call  # type: ignore[attr-defined]
+        _split_training()
+        if next(passes) > 1:
+            autograd._engine_run_backward = call  # type: ignore[attr-defined]
+            return call(*args, **kwargs)
         recorder.sample("backward_begin")
         try:
             return call(*args, **kwargs)
@@ -151,6 +159,14 @@ def _patch_backward(autograd: ModuleType) -> None:
             recorder.sample("backward_end")
 
     around(autograd, "_engine_run_backward", run_first)
+
+
+@guarded
+def _split_training() -> None:
+    if recorder.meters and not recorder.capturing:
+        from . import training
+
+        training.note()
 
 
 @guarded

@@ -13,7 +13,7 @@ RELEASE_FILE = "release"
 LEAVING_SUFFIX = ".leaving"
 #: Interrupts whatever such a process waits for, so that it goes on with its exit.
 LEAVE_SIGNAL = signal.SIGRTMIN + 5
-#: If set, record Python stacks. Files under the folder that it names get relative paths.
+#: If set, record each line's peak. Files under the folder that it names get relative paths.
 STACKS_VARIABLE = "VRAM_PROBE_STACKS"
 #: As `MODULE:FUNCTION`, the function whose every call is a round.
 ROUND_VARIABLE = "VRAM_PROBE_ROUND"
@@ -22,3 +22,5 @@ STACKS_SIGNAL = signal.SIGRTMIN + 3
 #: The allocator's history is kept for this many allocations on a GPU, in these columns.
 HISTORY_ALLOCATIONS = 150_000
 HISTORY_COLUMNS = ("action", "addr", "size", "stream", "pool_id", "time_us")
+#: For this many, the history keeps their Python stacks too. After that only live blocks have one.
+STACK_ALLOCATIONS = 20_000

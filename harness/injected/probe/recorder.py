@@ -16,7 +16,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from . import kills
 from .journal import Journal
-from .protocol import EVENTS_VARIABLE, HISTORY_ALLOCATIONS, STACKS_VARIABLE
+from .protocol import EVENTS_VARIABLE, HISTORY_ALLOCATIONS, STACK_ALLOCATIONS, STACKS_VARIABLE
+from .thinning import Repeats, Thinning
 
 if TYPE_CHECKING:
     from .history import HistoryRecorder
@@ -29,6 +30,8 @@ _MESSAGE_LIMIT = 4000
 _FRAME_LIMIT = 60
 #: How many calls and returns to watch for the context, which mostly comes within a few dozen.
 _WATCHED_CALLS = 5000
+#: Naming what holds the card costs a snapshot, and some programs run out on purpose, often.
+_OOMS_EXPLAINED = 32
 #: What moves all the time in a busy server, and so is no reason to write a tick.
 _RESTLESS = ("allocations", "frees", "allocated", "split")
 
@@ -53,6 +56,10 @@ class Recorder:
         self.label: tuple[int | None, str | None] = (None, None)
         #: The engine's name and the variables that steer it, once its hooks have seen it.
         self.engine: dict[str, object] | None = None
+        #: Called when the process that started this one ends a round.
+        self.end_round: Callable[[], None] = lambda: None
+        #: Where the program started. Files under it are named by their relative paths.
+        self.root = os.environ.get(STACKS_VARIABLE) or os.path.realpath("/proc/self/cwd")
         self._listener: kills.Listener | None = None
         self.start_process()
 
@@ -66,7 +73,13 @@ class Recorder:
         #: Pools whose last graph is gone. PyTorch frees them when it next needs memory.
         self.dead_pools: set[object] = set()
         self._meters: list[Meter] = []
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
+        self.rounds = 0
+        self.runs_tests = False
+        #: Each device's highest allocated bytes since this was cleared, across resets of its peak.
+        self.peaks: dict[int, int] = {}
+        self._repeats = Repeats()
+        self._ooms = Thinning(_OOMS_EXPLAINED)
         self._sampling = False
         self._named = False
         self._count = 0
@@ -96,13 +109,14 @@ class Recorder:
             totals={meter.uuid: meter.total for meter in self._meters},
             free={meter.uuid: meter.free_before_context for meter in self._meters},
             phase=self.phase,
+            test=os.environ.get("PYTEST_CURRENT_TEST"),
         )
         if (kind := meter.allocator_kind()) != "native":
             self.note("allocator", kind=kind)
         if torch.cuda.get_allocator_backend() == "native" and self.journal:
             torch._C._cuda_attach_out_of_memory_observer(self._out_of_memory)  # type: ignore[attr-defined]
             self.history = history.HistoryRecorder(
-                self._meters, self.journal, bool(self._stacks_root)
+                self._meters, self.journal, bool(self._stacks_root), self.root
             )
         self._listener = kills.Listener()
         threading.Thread(target=self._tick, name="vram-probe", daemon=True).start()
@@ -130,6 +144,16 @@ class Recorder:
         """One for each visible GPU, or none before CUDA starts."""
         return self._meters
 
+    def live(self) -> dict[str, Any] | None:
+        """A snapshot of the blocks that are allocated, if the allocator can give one."""
+        with self.lock:
+            return self.history.live() if self.history else None
+
+    def drain(self) -> dict[str, Any] | None:
+        """A snapshot with the history since about the last one."""
+        with self.lock:
+            return self.history.drain() if self.history else None
+
     @guarded
     def note(self, event: str, **fields: object) -> None:
         if self.journal:
@@ -156,18 +180,23 @@ class Recorder:
             return
         from .meter import pinned_peak
 
-        with self._lock:
+        with self.lock:
             if self._sampling:  # The garbage collector ran a finalizer in the middle of a sample.
                 return
             self._sampling = True
             try:
-                self._count += 1
                 active = (meter for meter in self._meters if meter.has_context())
                 readings = {meter: meter.read_if_still() or meter.read() for meter in active}
+                for meter, reading in readings.items():
+                    highest = max(self.peaks.get(meter.index, 0), reading["peak_allocated"])
+                    self.peaks[meter.index] = highest
+                gpus = {meter.uuid: reading for meter, reading in readings.items()}
+                if self._repeats.skips(why, gpus):
+                    return
+                self._count += 1
                 if deep and readings:
                     self._explain(readings, why)
                 self._save_history_if_full(readings.values())
-                gpus = {meter.uuid: reading for meter, reading in readings.items()}
                 self._allocations = {uuid: gpu["allocations"] for uuid, gpu in gpus.items()}
                 self.note(
                     "sample",
@@ -176,6 +205,7 @@ class Recorder:
                     phase=self.phase,
                     gpus=gpus,
                     pinned=pinned_peak(),
+                    **({"rounds": self.rounds} if self.rounds else {}),
                     **fields,
                 )
             finally:
@@ -203,13 +233,15 @@ class Recorder:
 
     @guarded
     def _save_history_if_full(self, readings: Iterable[dict[str, Any]]) -> None:
-        over = any(reading["allocations"] > HISTORY_ALLOCATIONS for reading in readings)
-        if over and self.history and not self.history.full:
-            self.history.save()
+        if self.history and not self.history.full:
+            brief = self.history.has_stacks and not self._stacks_root
+            limit = STACK_ALLOCATIONS if brief else HISTORY_ALLOCATIONS
+            if any(reading["allocations"] > limit for reading in readings):
+                self.history.save()
 
     def configure_history(self, call: Callable[..., None], *args: Any, **kwargs: Any) -> None:
         """Stands in for the calls with which a workload starts and stops its own history."""
-        with self._lock:
+        with self.lock:
             if self.history is None or self.history.switching:
                 return call(*args, **kwargs)
             guarded(self.history.hand_over)()
@@ -237,6 +269,19 @@ class Recorder:
         gpu = self._meters[device].uuid
         deep = bool(self._stacks_root) or self.phase == "capture"
         self.sample("oom", deep=deep, gpu=gpu, requested=requested, where=self.whereabouts())
+        if self._ooms.due():
+            self.name_holders()
+
+    @guarded
+    def name_holders(self) -> None:
+        """Write down which lines, and which parts of a training step, hold the cards now."""
+        from . import stacks, training
+
+        if taken := self.live():
+            parts = training.split(taken)
+            for meter in self._meters:
+                if rows := stacks.rows_of(stacks.blocks_of(taken, meter.index).values(), self.root):
+                    self.note("holders", gpu=meter.uuid, rows=rows, parts=parts.get(meter.uuid))
 
     @guarded
     def error(self, error: BaseException, fatal: bool) -> None:
@@ -249,6 +294,9 @@ class Recorder:
         where = seen or {**self.whereabouts(), "time": time.time(), "least_free": free}
         error.__dict__["_vram_where"] = where
         self.sample("error")
+        # The driver's refusals come with no warning, and PyTorch's own may have been too many.
+        if self._meters and not seen and "out of memory" in str(chain[0]):
+            self.name_holders()
         self.note("error", fatal=fatal, where=where, chain=[_describe(cause) for cause in chain])
 
     @guarded
@@ -276,16 +324,21 @@ class Recorder:
         assert self._listener
         with closing(self._listener) as listener:
             while True:
-                with listener.wait(pause) as asked, self._lock:
-                    if not self.ticking:
+                with listener.wait(pause) as asked, self.lock:
+                    if not self._meters:
                         return
-                    if asked:
+                    if asked == kills.END_ROUND:
+                        self.end_round()
+                    if not self.ticking:
+                        continue
+                    if asked == kills.LAST_LOOK:
                         self.last_look()
                     started = time.thread_time()
                     readings = {m.uuid: m.read_if_still() for m in self._meters if m.has_context()}
                     gpus = {uuid: reading for uuid, reading in readings.items() if reading}
                     state = [self._news(uuid, reading) for uuid, reading in gpus.items()]
-                    if gpus and (state, pinned := pinned_peak()) != last:
+                    news = (state, pinned := pinned_peak()) != last
+                    if gpus and news and not self._repeats.skips("tick", gpus):
                         last = (state, pinned)
                         self.note("tick", gpus=gpus, pinned=pinned)
                     # A real driver can be slow to answer. Stay under 1% of a core.
@@ -295,7 +348,9 @@ class Recorder:
     def _news(self, uuid: str, reading: dict[str, Any]) -> object:
         """What makes a tick worth a line."""
         steady = {key: value for key, value in reading.items() if key not in _RESTLESS}
-        return steady, self._count, reading["allocations"] == self._allocations.get(uuid)
+        # Once the history is full, ticks are all that the timeline has.
+        moved = reading["allocated"] if reading["allocations"] > HISTORY_ALLOCATIONS else None
+        return steady, moved, self._count, reading["allocations"] == self._allocations.get(uuid)
 
 
 def _causes(error: BaseException) -> list[BaseException]:

@@ -1,0 +1,1 @@
+"""Measures each test of a pytest suite that runs under the probe."""
