@@ -1,17 +1,20 @@
 """Supervises the processes of one launch, from the first start to the last death."""
 
+import json
 import os
 import re
 import select
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from harness.cluster.exits import ExitWatch
 from harness.cluster.outcome import Exit
 from harness.cluster.tree import ProcessTree
 from harness.injected.probe.protocol import RELEASE_FILE, STACKS_SIGNAL
+from harness.injected.scripts.markers import KILLED_SUFFIX, TIMED_OUT_FILE
 from harness.metrics import METRICS
 from harness.workloads.launch import Launch, Process
 
@@ -58,7 +61,8 @@ class Job:
 
     @property
     def exits(self) -> list[Exit]:
-        return [self.leaving.as_meant(tree.exit) for tree in self._trees.values() if tree.exit]
+        exits = (self._of_server(tree.exit) for tree in self._trees.values() if tree.exit)
+        return [self.leaving.as_meant(exit) for exit in exits]
 
     def advance(self, seconds: float) -> None:
         """Supervise for up to `seconds`: start stages, collect exits, enforce the timeout."""
@@ -76,6 +80,8 @@ class Job:
                 self.leaving.check([tree.pid for tree in alive if tree.pid and not tree.exit])
             if self._stop_at is None and now >= self._deadline and not self.finished:
                 self.timed_out = True
+                with suppress(OSError):
+                    (self._folder / "hold" / TIMED_OUT_FILE).touch()
                 self._save_stacks()
                 self.stop()
             elif self._stop_at is not None and now >= self._stop_at:
@@ -103,6 +109,13 @@ class Job:
                     self._notice_phases(file, data)
                 self._offsets[file] = stream.tell()
         return chunks
+
+    def _of_server(self, exit: Exit) -> Exit:
+        """Where a signal killed a server, that exit counts, and not its parent's."""
+        with suppress(OSError, ValueError):
+            marker = self._folder / "hold" / (exit.name + KILLED_SUFFIX)
+            return replace(exit, **json.loads(marker.read_text())) if exit.code else exit
+        return exit
 
     def _notice_crash(self, file: Path, data: bytes) -> None:
         if file.suffix == ".jsonl" and b'"fatal":true' in data:

@@ -17,7 +17,8 @@ from harness.emulator import EmulatedBox
 from harness.errors import BadInput
 from harness.gpus.inventory import Gpu
 from harness.injected.probe import protocol
-from harness.workloads.launch import Attachment, Cached, Launch, Port, Process, Value
+from harness.matrix.workload import FREE_PORT
+from harness.workloads.launch import SERVER_PORT, Attachment, Cached, Launch, Port, Process, Value
 
 # A case runs on one machine, so nothing in it has reason to look for a route or to call home.
 _DEFAULTS = {
@@ -111,8 +112,8 @@ class StagedLaunch:
         if isinstance(value, Cached):
             return str(cache_dir(value.name))
         if isinstance(value, Port):
-            return str(self._ports.named(value.name))
-        return value
+            return value.within.replace(FREE_PORT, str(self._ports.named(value.name)))
+        return self._fill(Port(SERVER_PORT, value)) if FREE_PORT in value else value
 
 
 def check_launch(launch: Launch, environ: dict[str, str], box: EmulatedBox | None) -> None:
@@ -120,6 +121,8 @@ def check_launch(launch: Launch, environ: dict[str, str], box: EmulatedBox | Non
     if launch.cwd and not launch.cwd.is_dir():
         raise BadInput(f"the workload's cwd, {launch.cwd}, is not a folder")
     python = _interpreter(launch, environ)
+    for word in launch.processes[-1].programs:
+        _executable(word, launch, environ)
     search = str(launch.env.get("PYTHONPATH") or environ.get("PYTHONPATH", ""))
     if launch.needs and not _can_import(python, launch.needs, search, launch.cwd):
         raise BadInput(
@@ -143,14 +146,19 @@ def _search_path(launch: Launch, environ: dict[str, str]) -> str:
     return os.pathsep.join(folders[::-1] if launch.activate else folders)
 
 
-def _interpreter(launch: Launch, environ: dict[str, str]) -> str:
-    """The Python that will load torch: the emulator is built against its CUDA headers."""
-    word = str(launch.processes[-1].argv[0])
+def _executable(word: str, launch: Launch, environ: dict[str, str]) -> str:
     path = os.path.join(launch.cwd or "", word) if os.sep in word else word
     program = shutil.which(path, path=_search_path(launch, environ))
     if program is None:
         hint = f" For a script, put python first: python {word}" if word.endswith(".py") else ""
         raise BadInput(f"cannot run {word!r}: there is no such executable.{hint}")
+    return program
+
+
+def _interpreter(launch: Launch, environ: dict[str, str]) -> str:
+    """The Python that will load torch: the emulator is built against its CUDA headers."""
+    last = launch.processes[-1]
+    program = _executable(str((last.programs or last.argv)[0]), launch, environ)
     with open(program, "rb") as file:
         head = file.readline(512)
     for candidate in (program, os.fsdecode(head[2:]).strip() if head[:2] == b"#!" else ""):

@@ -13,8 +13,9 @@ from harness.matrix.location import Location, suggest
 from harness.matrix.parameters import Setting, Vocabulary, gpu_count, id_order, value_of
 from harness.matrix.plan import Plan
 from harness.matrix.rules import DeclaredBoundary, Expectation
+from harness.matrix.servers import TRAFFIC
 from harness.matrix.spec import Budget
-from harness.matrix.workload import Workload
+from harness.matrix.workload import FREE_PORT, Workload
 
 
 @dataclass(frozen=True, repr=False)
@@ -102,6 +103,8 @@ class Case:
         """Whether a change to this parameter can change what runs."""
         if name in self.placeholders or name in ("gpus", "cotenant"):
             return True
+        if self.workload.load and name in ("rounds", *TRAFFIC):
+            return name == "rounds"
         if self.workload.kind != "command":
             return self.plan.vocabulary.understands(name)
         if name == "max_cuda_graph_size":
@@ -148,7 +151,7 @@ class Case:
             raise self.plan.uses["commit"].error(
                 f"{{commit}} has no value, because {checkout} is not a git checkout with a commit"
             )
-        values = {"gpus": self.gpus, **self.params}
+        values = {"gpus": self.gpus, "port": FREE_PORT, **self.params}
         if "cuda_graph_sizes" in values:
             values["cuda_graph_sizes"] = self.graph_sizes or "eager"
         values |= {"python": str(python), "checkout": str(checkout), "commit": commit}
@@ -156,6 +159,10 @@ class Case:
         if workload.kind == "command" and not workload.run:
             raise self.plan.at.error(
                 f"the command of case {self.id} is empty; check `run` and its placeholders"
+            )
+        if self.workload.load and not workload.load:
+            raise self.plan.at.error(
+                f"the load of case {self.id} is empty; check `load` and its placeholders"
             )
         return workload
 

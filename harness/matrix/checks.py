@@ -6,8 +6,16 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from harness.errors import BadInput
+from harness.matrix import placeholders, servers
 from harness.matrix.location import Location, suggest
-from harness.matrix.parameters import BUILT_IN, ENGINE_ARGS, PARAMETERS, rank_count, value_of
+from harness.matrix.parameters import (
+    BUILT_IN,
+    DEFAULTED,
+    ENGINE_ARGS,
+    PARAMETERS,
+    rank_count,
+    value_of,
+)
 from harness.models import Shape, local_model, read_shape, resolve_model
 
 if TYPE_CHECKING:
@@ -17,8 +25,12 @@ if TYPE_CHECKING:
 def check_case(case: Case) -> None:
     """Everything that can be known without the network or the box."""
     _check_placeholders(case)
+    _check_port(case)
+    _check_ready(case)
     if case.workload.kind != "command":
         _check_engine(case)
+        _check_requests(case)
+        _check_engine_server(case)
         check_model(case, download=False)
     elif case.gpus > 1 and not case.plan.launch_chosen:
         raise case.plan.at.error(
@@ -95,9 +107,77 @@ def _check_engine(case: Case) -> None:
             raise _error(case, name, f"it sets both {twin} and {name}. Keep {twin}.")
 
 
+def _check_requests(case: Case) -> None:
+    params = case.params
+    if params.get("sleep") and params.get(f"{ENGINE_ARGS}enable_sleep_mode") is False:
+        raise _error(
+            case, "sleep", f"sleep needs sleep mode. Remove {ENGINE_ARGS}enable_sleep_mode."
+        )
+    longest, output = params.get("max_model_len"), params.get("output_len")
+    if longest and output and params.get("prompt_len", 1) + output > longest:
+        raise _error(
+            case,
+            "output_len",
+            f"a prompt and {output} more tokens do not fit in max_model_len={longest}. "
+            "Raise that, or lower prompt_len or output_len.",
+        )
+
+
+def _check_engine_server(case: Case) -> None:
+    if case.workload.mode != "server":
+        return
+    if case.params.get("restarts"):
+        raise _error(
+            case,
+            "restarts",
+            "a server cannot restart its engine in the same process. Remove `mode: server`.",
+        )
+    for name in (ENGINE_ARGS + name for name in servers.ADDRESS_ARGUMENTS):
+        if name in case.params:
+            raise _error(
+                case,
+                name,
+                f"the harness sets how the server is reached. Remove {name}, or start the "
+                "server as a `kind: command` with `ready`.",
+            )
+    if not case.workload.load:
+        return
+    if case.params.get("instances", 1) > 1:
+        raise _error(case, "instances", "`load` has one {port}, so it reaches one instance only.")
+    for name in servers.TRAFFIC:
+        if case.params.get(name) and name not in case.placeholders:
+            raise _error(
+                case,
+                name,
+                f"`load` replaces the requests that {name} shapes. Pass it on as {{{name}}}, "
+                "or remove one of them.",
+            )
+
+
+def _check_port(case: Case) -> None:
+    if "port" not in case.placeholders:
+        return
+    workload, own = case.workload, "port" in case.params
+    if own and workload.mode == "server" and workload.kind != "command":
+        raise _error(case, "port", "the harness picks the server's port. Remove the parameter.")
+    early = (workload.cwd, workload.python or "", *workload.requires)
+    if not own and any("port" in placeholders.names(template) for template in early):
+        raise _error(case, "port", "{port} is picked too late for cwd, python or requires.")
+
+
+def _check_ready(case: Case) -> None:
+    if not (ready := case.workload.ready):
+        return
+    unknown = dict.fromkeys((*BUILT_IN, *DEFAULTED), 1)
+    try:
+        servers.check_url(placeholders.fill(ready, unknown | case.params))
+    except ValueError as error:
+        raise case.plan.at.error(f"ready is {ready!r}: {error}") from None
+
+
 def _check_placeholders(case: Case) -> None:
     for name, at in case.plan.uses.items():
-        if name not in (*BUILT_IN, "gpus") and value_of(case.settings, name) is None:
+        if name not in (*BUILT_IN, *DEFAULTED) and value_of(case.settings, name) is None:
             raise _error(
                 case,
                 name,
@@ -106,7 +186,7 @@ def _check_placeholders(case: Case) -> None:
 
 
 def check_placeholder_names(uses: dict[str, Location], names: Iterable[str]) -> None:
-    known = dict.fromkeys([*names, *BUILT_IN, "gpus"])
+    known = dict.fromkeys([*names, *BUILT_IN, *DEFAULTED])
     for name, at in uses.items():
         if name not in known:
             raise at.error(

@@ -29,6 +29,8 @@ class WorkloadKind:
     package: str | None = None
     #: Resident memory per rank with dummy weights, rounded up.
     host_memory: int = GiB
+    #: Whether it takes `mode: server`.
+    serves: bool = False
 
 
 @functools.cache

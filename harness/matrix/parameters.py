@@ -15,6 +15,8 @@ ENGINE_ARGS = "engine_args."
 NAME = r"[^\W\d][\w.-]*"
 #: Placeholders that the harness fills.
 BUILT_IN = ("python", "checkout", "commit")
+#: Placeholders that it fills unless the case has a parameter of that name.
+DEFAULTED = ("gpus", "port")
 
 _DTYPES = {
     "bf16": "bfloat16",
@@ -122,6 +124,8 @@ class Vocabulary:
 
     kind: str
     placeholders: frozenset[str]
+    #: Whether it has a `load` command, which `rounds` repeats.
+    has_load: bool = False
 
     def entries(self, table: Mapping[Any, Any], at: Location) -> list[tuple[str, Any, Location]]:
         """Each checked name, its unread value and its place, with `engine_args` flattened."""
@@ -156,6 +160,8 @@ class Vocabulary:
 
     def understands(self, name: str) -> bool:
         """Whether the harness reads it. To a command, any other name is the user's own."""
+        if name == "rounds" and self.has_load:
+            return True
         kind = workload_kinds()[self.kind]
         return name in kind.parameters or bool(kind.package and name.startswith(ENGINE_ARGS))
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.matrix import placeholders
+from harness.matrix import placeholders, servers
 from harness.matrix.location import Location
 from harness.matrix.parameters import Vocabulary
 from harness.matrix.rules import DeclaredBoundary, Expectation
@@ -43,7 +43,7 @@ def read_plan(spec: MatrixSpec, document: Any, base: Path, start: Location) -> P
     uses = _placeholder_uses(written, table, at)
     return Plan(
         workload=Workload(**written.model_dump(exclude_none=True)),
-        vocabulary=Vocabulary(written.kind, frozenset(uses)),
+        vocabulary=Vocabulary(written.kind, frozenset(uses), bool(written.load)),
         base=base,
         at=at,
         uses=uses,
@@ -63,6 +63,8 @@ def _check_workload(spec: WorkloadSpec, table: Any, at: Location) -> None:
             raise find(table, (key,), at).error(
                 f"{key} is only for `kind: command`; {spec.kind} is started by the harness"
             )
+    if misfit := servers.misfit(spec):
+        raise find(table, misfit[:1], at).error(misfit[1])
     if spec.requires and spec.python:
         raise find(table, ("python",), at).error(
             "requires builds an environment and python names one; keep only one of them"
@@ -74,6 +76,8 @@ def _placeholder_uses(spec: WorkloadSpec, table: Any, at: Location) -> dict[str,
         **{("run", index): word for index, word in enumerate(spec.run)},
         **{("requires", index): word for index, word in enumerate(spec.requires)},
         **{("env", name): value for name, value in spec.env.items()},
+        **{("load", index): word for index, word in enumerate(spec.load)},
+        ("ready",): spec.ready or "",
         ("cwd",): spec.cwd,
         ("python",): spec.python or "",
     }

@@ -23,7 +23,7 @@ from harness.matrix import placeholders, values
 from harness.matrix.kinds import kinds_where, workload_kinds
 from harness.matrix.location import Location, Table, locate, suggest
 from harness.matrix.parameters import PARAMETERS
-from harness.matrix.workload import CompileCache, LaunchMode
+from harness.matrix.workload import CompileCache, LaunchMode, ServingMode
 from harness.metrics import METRICS
 from harness.status import FailureKind, Status
 
@@ -147,6 +147,15 @@ class WorkloadSpec(Section):
     )
     round: Annotated[str, BeforeValidator(values.function)] | None = Field(
         None, description="MODULE:FUNCTION, whose every call is a round. A script is `__main__`."
+    )
+    mode: Annotated[ServingMode, _one_of(ServingMode)] | None = Field(
+        None, description="For an engine: offline, the default, or its own HTTP server under load."
+    )
+    ready: _Template | None = Field(
+        None, description="For a command that is a server: the URL to wait for. {port} is free."
+    )
+    load: Annotated[list[_Template], _one_or_many(_words, _Template)] = Field(
+        [], description="A command to run `rounds` times once the server is ready."
     )
 
     @model_validator(mode="after")

@@ -10,6 +10,9 @@ from harness.matrix.placeholders import fill, fill_words
 
 LaunchMode = Literal["per_rank", "once"]
 CompileCache = Literal["cold", "warm"]
+ServingMode = Literal["offline", "server"]
+#: Stands for `{port}` in a filled workload, until the node has picked one.
+FREE_PORT = "\0port"
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,20 @@ class Workload:
     compile_cache: CompileCache = "cold"
     #: As `MODULE:FUNCTION`, the function whose every call is a round.
     round: str | None = None
+    #: For an engine. A command is a server if it has `ready`.
+    mode: ServingMode = "offline"
+    #: The URL that answers once the server is up.
+    ready: str | None = None
+    #: The command that sends the server one round of requests.
+    load: list[str] = field(default_factory=list)
 
     def filled(self, values: Mapping[str, Any], base: Path) -> "Workload":
         python = self.python and fill(self.python, values)
         return replace(
             self,
             run=fill_words(self.run, values),
+            ready=self.ready and fill(self.ready, values),
+            load=fill_words(self.load, values),
             cwd=_absolute(fill(self.cwd, values), base),
             env={name: fill(value, values) for name, value in self.env.items()},
             requires=fill_words(self.requires, values),

@@ -1,11 +1,19 @@
-"""`kind: command`: any program, once or once per rank."""
+"""`kind: command`: any program, once or once per rank, and under load if it is a server."""
 
 from harness.matrix import Case, Workload
 from harness.matrix.kinds import WorkloadKind
 from harness.workloads.launch import Process, torchrun_variables
+from harness.workloads.serving import under_load
 
 
-def processes(case: Case, workload: Workload) -> list[Process]:
+def processes(case: Case, workload: Workload, python: str = "python3") -> list[Process]:
+    if workload.ready:
+        ranks = case.gpus if workload.launch == "per_rank" else None
+        server = Process(
+            "command", list(workload.run), torchrun_variables(0, ranks) if ranks else {}
+        )
+        rounds = case.params.get("rounds", 1) if workload.load else 0
+        return [under_load(server, python, workload.ready, workload.load, rounds, ranks)]
     if workload.launch == "once":
         return [Process("command", list(workload.run))]
     return [
@@ -25,5 +33,6 @@ KIND = WorkloadKind(
         "max_cuda_graph_size",
         "gpu_memory_utilization",
     ),
-    lambda case, workload, python: processes(case, workload),
+    processes,
+    serves=True,
 )

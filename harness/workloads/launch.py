@@ -3,12 +3,20 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.matrix.workload import FREE_PORT
+
 
 @dataclass(frozen=True)
 class Port:
     """A free port, which the node picks. The same name is the same port."""
 
     name: str
+    #: The value, in which `FREE_PORT` stands for the number.
+    within: str = FREE_PORT
+
+
+#: What `FREE_PORT` stands for in plain text.
+SERVER_PORT = "server-0"
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,8 @@ class Process:
     #: A stage starts when the earlier ones have called `vram_probe.hold()` or exited.
     stage: int = 1
     probed: bool = True
+    #: The programs that it is there to start, the one that uses the GPUs first.
+    programs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

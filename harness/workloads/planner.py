@@ -73,7 +73,7 @@ class Planner:
         workload = self._resolve(case, "")
         words = [
             part
-            for word in (*workload.run, *workload.env.values())
+            for word in (*workload.run, *workload.load, *workload.env.values())
             for part in {word, *re.split(r"[\s=;]", word)}
         ]
         paths = [Path(workload.cwd, word) for word in sorted(words)]
@@ -90,7 +90,8 @@ class Planner:
 
         kind = workload_kinds()[workload.kind]
         processes, env = kind.processes(case, workload, python), kind.environment(case)
-        if len(processes) > 1 and "OMP_NUM_THREADS" not in os.environ:
+        several = len(processes) > 1 or (workload.launch == "per_rank" and case.gpus > 1)
+        if several and "OMP_NUM_THREADS" not in os.environ:
             env["OMP_NUM_THREADS"] = "1"  # As torchrun does.
         if workload.requires and not named:
             # uv compiles nothing, so without bytecode each process would spend a minute importing.
@@ -103,7 +104,7 @@ class Planner:
             argv: list[Value] = [python, "-m", "vram_scripts.cotenant", str(size)]
             processes.insert(0, Process("cotenant", argv, stage=0))
 
-        in_place = workload.kind == "command" or case.workload.cwd != "."
+        in_place = workload.kind == "command" or workload.load or case.workload.cwd != "."
         return Launch(
             processes=processes,
             gpus=case.gpus,

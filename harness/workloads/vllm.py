@@ -1,7 +1,8 @@
-"""`kind: vllm`: stock vLLM, with a process per data-parallel rank as in its own example."""
+"""`kind: vllm`: stock vLLM, as its own server or with a process per data-parallel rank."""
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from harness.matrix.parameters import ENGINE_ARGS, PARAMETERS
 from harness.models import local_model, read_shape, resolve_model
 from harness.units import GiB, MiB
 from harness.workloads.launch import Attachment, Cached, Port, Process, Value, process_name
+from harness.workloads.serving import completions, local_url, under_load
 from harness.workloads.traffic import traffic
 
 _ARGUMENTS = {
@@ -55,35 +57,58 @@ def attachments(case: Case) -> dict[str, bytes]:
 
 
 def processes(case: Case, workload: Workload, python: str) -> list[Process]:
-    params = case.params
-    dp, instances = params.get("dp", 1), params.get("instances", 1)
+    def start(name: str, stage: int, instance: int, rehearsal: bool) -> list[Process]:
+        order = _order(case) | (_REHEARSAL if rehearsal else {})
+        engine = Process(name, [python], instance=instance, stage=stage, probed=not rehearsal)
+        if workload.mode == "server":
+            return [_server(case, workload, order, engine)]
+        return _replicas(case, order | {"rounds": None} if workload.round else order, engine)
+
+    name = "server" if workload.mode == "server" else "dp"
+    instances = case.params.get("instances", 1)
+    found = start("rehearsal", 1, 0, True) if workload.compile_cache == "warm" else []
+    for instance in range(instances):
+        found += start(process_name(name, instance, instances), 2 + instance, instance, False)
+    return found
+
+
+def _replicas(case: Case, order: dict[str, Any], engine: Process) -> list[Process]:
+    dp = case.params.get("dp", 1)
+    order = order | {"requests": traffic(case, replicas=dp)}
+    argv = [*engine.argv, *_script("vllm_replica", case, order)]
+    return [
+        replace(
+            engine,
+            name=f"{engine.name}{rank}",
+            argv=argv,
+            env=_data_parallel_variables(rank, dp, engine.name),
+        )
+        for rank in range(dp)
+    ]
+
+
+def _server(case: Case, workload: Workload, order: dict[str, Any], engine: Process) -> Process:
+    python, port = str(engine.argv[0]), f"server-{engine.instance}"
+    own = {"served_model_name": case.params["model"]}
+    if (dp := case.params.get("dp", 1)) > 1:
+        own["data_parallel_size"] = dp
+    order = order | {"arguments": own | order["arguments"]}
+    server = replace(
+        engine,
+        argv=[python, *_script("vllm_server", case, order), Port(port)],
+        # Only then does it have the endpoints for sleep.
+        env={"VLLM_SERVER_DEV_MODE": "1"} if case.params.get("sleep") else {},
+    )
+    afterwards = [f"/sleep?level={order['sleep']}", "/wake_up"] if order["sleep"] else []
+    load = workload.load or completions(case, python, port, "VLLM_API_KEY", afterwards)
+    return under_load(server, python, local_url(port, "/health"), load, order["rounds"] or 1)
+
+
+def _script(name: str, case: Case, order: dict[str, Any]) -> list[Value]:
     model: Value = Attachment("model")
     if not has_dummy_weights(case):
-        model = str(local_model(params["model"], case.base) or params["model"])
-
-    def replicas(name: str, stage: int, instance: int, rehearsal: bool) -> list[Process]:
-        order = json.dumps(_order(case) | (_REHEARSAL if rehearsal else {}))
-        argv = [python, "-m", "vram_scripts.vllm_replica", order, model, Cached("vllm")]
-        return [
-            Process(
-                f"{name}{rank}",
-                argv,
-                _data_parallel_variables(rank, dp, name),
-                instance=instance,
-                stage=stage,
-                probed=not rehearsal,
-            )
-            for rank in range(dp)
-        ]
-
-    rehearsal = replicas("rehearsal", 1, 0, True) if workload.compile_cache == "warm" else []
-    return rehearsal + [
-        process
-        for instance in range(instances)
-        for process in replicas(
-            process_name("dp", instance, instances), 2 + instance, instance, False
-        )
-    ]
+        model = str(local_model(case.params["model"], case.base) or case.params["model"])
+    return ["-m", f"vram_scripts.{name}", json.dumps(order), model, Cached("vllm")]
 
 
 def _model(case: Case) -> Path:
@@ -91,7 +116,7 @@ def _model(case: Case) -> Path:
 
 
 def _order(case: Case) -> dict[str, Any]:
-    """What `scripts/vllm_replica.py` is told."""
+    """What `scripts/vllm_replica.py` and `scripts/vllm_server.py` are told."""
     params = case.params
     # The scheduler's statistics make every step answer, even one that ends no request.
     arguments: dict[str, Any] = {"load_format": "dummy", "disable_log_stats": False}
@@ -118,7 +143,6 @@ def _order(case: Case) -> dict[str, Any]:
         "arguments": arguments,
         "largest_graph": largest,
         "dense": not read_shape(_model(case)).has_experts,
-        "requests": traffic(case, replicas=params.get("dp", 1)),
         "rounds": params.get("rounds"),
         "sleep": params.get("sleep", 0),
         "restarts": params.get("restarts", 0),
@@ -138,4 +162,4 @@ def _data_parallel_variables(rank: int, size: int, group: str) -> dict[str, Valu
     }
 
 
-KIND = WorkloadKind(PARAMETERS, processes, environment, attachments, "vllm", 4 * GiB)
+KIND = WorkloadKind(PARAMETERS, processes, environment, attachments, "vllm", 4 * GiB, serves=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 #: Token ids stay below this, which every vocabulary has.
 VOCABULARY = 256
@@ -22,7 +22,10 @@ class Traffic:
     prompt_logprobs: int | None = None
     top_p: float | None = None
     temperature: float | None = None
-    _tokens: random.Random = field(default_factory=lambda: random.Random(0))
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        self._tokens = random.Random(self.seed)
 
     def lengths(self, longest: int) -> tuple[int, int]:
         """Of each prompt and its output, in a model that takes `longest` tokens in all."""

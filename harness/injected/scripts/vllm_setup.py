@@ -14,8 +14,13 @@ from vram_probe.wrapping import around
 
 from .traffic import VOCABULARY
 
+_CHAT = "{% for message in messages %}{{ message.content }} {% endfor %}"
 
-def engine_arguments(order: dict[str, Any], model: str, cache: str) -> dict[str, Any]:
+
+def engine_arguments(
+    order: dict[str, Any], model: str, cache: str, for_text: bool = False
+) -> dict[str, Any]:
+    """With dummy weights, an engine that answers in text gets a made-up tokenizer."""
     import vllm
 
     _keep_model_facts(Path(cache, "facts", vllm.__version__))
@@ -27,7 +32,7 @@ def engine_arguments(order: dict[str, Any], model: str, cache: str) -> dict[str,
         sizes = versions.largest_graph_arguments(order["largest_graph"])
         arguments["compilation_config"] = {**sizes, **arguments.get("compilation_config", {})}
     if arguments["load_format"] == "dummy" and "tokenizer" not in arguments:
-        if versions.needs_tokenizer():
+        if for_text or versions.needs_tokenizer():
             arguments["tokenizer"] = _write_tokenizer(tokenizer)
         else:
             arguments.setdefault("skip_tokenizer_init", True)
@@ -76,9 +81,11 @@ def _keep_model_facts(folder: Path) -> None:
 
 
 def _write_tokenizer(folder: Path) -> str:
-    from tokenizers import Tokenizer, models
+    from tokenizers import Tokenizer, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
 
     words = models.WordLevel({f"t{number}": number for number in range(VOCABULARY)}, "t0")
-    PreTrainedTokenizerFast(tokenizer_object=Tokenizer(words)).save_pretrained(folder)
+    tokenizer = Tokenizer(words)
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, chat_template=_CHAT).save_pretrained(folder)
     return str(folder)

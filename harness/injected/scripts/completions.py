@@ -1,0 +1,74 @@
+"""One round of load for any server with OpenAI's completions API.
+
+python -m vram_scripts.completions ORDER URL
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import resource
+import sys
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+from typing import Any
+
+from . import loopback
+from .markers import ROUND_NUMBER_VARIABLE
+from .traffic import Traffic
+
+
+class Refused(Exception):
+    """The server did not do what it was asked."""
+
+
+class Client:
+    def __init__(self, url: str, key: str | None) -> None:
+        self._url = url
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+
+    def ask(self, path: str, body: object = None) -> Any:
+        method = "GET" if body is None else "POST"
+        try:
+            status, answer = loopback.request(method, self._url + path, body, self._headers)
+        except loopback.NO_ANSWER as error:
+            raise Refused(f"{method} {path} got no answer: {error}") from None
+        if status != 200:
+            words = " ".join(answer.decode(errors="replace").split())
+            raise Refused(f"{method} {path} was answered with {status}: {words}")
+        return json.loads(answer or "null")
+
+    def complete(self, body: dict[str, Any]) -> None:
+        made = self.ask("/v1/completions", body)["usage"]["completion_tokens"]
+        if made != body["max_tokens"]:
+            raise Refused(f"a request got {made} of the {body['max_tokens']} tokens it asked for")
+
+
+def main(order: dict[str, Any], url: str) -> None:
+    client = Client(url, os.environ.get(order["key_variable"]))
+    traffic = Traffic(**order["requests"], seed=int(os.environ[ROUND_NUMBER_VARIABLE]))
+    model = client.ask("/v1/models")["data"][0]
+    prompt_len, output_len = traffic.lengths(model["max_model_len"])
+    shared = {"model": model["id"], "max_tokens": output_len, "ignore_eos": True}
+    bodies = [{"prompt": ids, **shared, **traffic.sampling} for ids in traffic.prompts(prompt_len)]
+
+    _allow_many_sockets()
+    threads = ThreadPoolExecutor(traffic.concurrency)
+    for done in as_completed([threads.submit(client.complete, body) for body in bodies]):
+        done.result()
+    for path in order["afterwards"]:
+        client.ask(path, {})
+
+
+def _allow_many_sockets() -> None:
+    with suppress(OSError, ValueError):
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+if __name__ == "__main__":
+    try:
+        main(json.loads(sys.argv[1]), sys.argv[2])
+    except (Refused, ValueError) as error:
+        print(error, flush=True)
+        os._exit(1)  # The other requests may never be answered.
