@@ -119,6 +119,8 @@ def test_a_load_that_does_not_exist_is_refused_before_the_server_starts(tmp_path
 
 def test_boundary_finds_the_concurrency_at_which_a_server_dies(tmp_path):
     matrix = write(tmp_path / "m.yaml", WORKLOAD + "matrix: {server: torch_dies}")
-    search = ["--set", "output_len=6000", "--param", "concurrency", "--between", "2", "5"]
-    run = harness_json("boundary", matrix, *search, "--emulate", "1xL4", cwd=tmp_path)
-    print(run)
+    search = ["--set", "output_len=6000", "--param", "concurrency", "--between", "3", "5"]
+    found = harness_json("boundary", matrix, *search, "--emulate", "1xL4", cwd=tmp_path)
+    [edge] = found["boundaries"]
+    assert (edge["last_pass"], edge["first_fail"]) == (3, 4)  # An L4 has about 22,500 MiB.
+    assert edge["failure"]["kind"] == "device_oom"
