@@ -66,7 +66,49 @@ def _patch_flashinfer_exchange(mnnvl: Any) -> None:
         mnnvl.TorchDistBackend.bcast = lambda backend, data, root: allgather(backend, data)[root]
 
 
+def _store(tensor: Any, values: Any) -> None:
+    """By a copy from the host, which really happens here, and takes no device memory."""
+    if tensor.is_cuda and tensor.is_contiguous():
+        host = sys.modules["torch"].as_tensor(values, dtype=tensor.dtype, device="cpu")
+        tensor.copy_(host.expand(tensor.shape).contiguous(), non_blocking=True)
+
+
+def _patch_vllm_sampler(sampler: Any) -> None:
+    """Its token ids are whatever the memory last held, and a tokenizer fails on some of those."""
+    original = sampler.Sampler.forward
+
+    def forward(*arguments: Any, **options: Any) -> Any:
+        output = original(*arguments, **options)
+        _store(output.sampled_token_ids, 0)
+        return output
+
+    sampler.Sampler.forward = forward
+
+
+def _patch_vllm_runner(module: Any) -> None:
+    """The second model runner also counts each request's new tokens in a kernel, so none ends."""
+    original = getattr(getattr(module, "GPUModelRunner", None), "sample", None)
+    if original is None:
+        return
+
+    def sample(runner: Any, hidden_states: Any, batch: Any, *others: Any, **options: Any) -> Any:
+        result = original(runner, hidden_states, batch, *others, **options)
+        try:
+            states, rows = runner.req_states, batch.idx_mapping_np
+            reached = states.num_computed_prefill_tokens[rows] + batch.num_scheduled_tokens
+            # One token for each request that is past its prompt. No draft is ever accepted.
+            _store(result[1], reached >= states.prefill_len.np[rows])
+            _store(result[0].sampled_token_ids, 0)
+        except AttributeError:  # A release that keeps these elsewhere still starts.
+            pass
+        return result
+
+    module.GPUModelRunner.sample = sample
+
+
 _PATCHES = {
+    "vllm.v1.sample.sampler": _patch_vllm_sampler,
+    "vllm.v1.worker.gpu.model_runner": _patch_vllm_runner,
     "cuda.bindings.runtime": _patch_cuda_python,
     "flashinfer.jit.core": _patch_flashinfer_compiler,
     "flashinfer.comm.mnnvl": _patch_flashinfer_exchange,

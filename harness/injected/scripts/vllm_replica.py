@@ -13,7 +13,6 @@ from contextlib import nullcontext
 from typing import Any
 
 import vram_probe
-from vram_probe.recorder import recorder
 from vram_probe.vllm import versions
 
 from .traffic import Traffic
@@ -79,6 +78,8 @@ def _finish(engine: Any, requests: list[str], length: int) -> None:
     while engine.has_unfinished_requests():
         silent = 0 if engine.step() else silent + 1
         if silent > patience:
+            from vram_probe.recorder import recorder
+
             recorder.complain("vLLM stopped producing tokens, so its requests were cut short.")
             engine.abort_request(requests)
             return
