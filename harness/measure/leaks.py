@@ -73,9 +73,18 @@ def _tensors(
     if len(censuses) < _MIN_CENSUSES or not (by_size or piles_up):
         return 0, []
     rows: list[list[Any]] = []
+    end, counts = blocks[-1][0], [count for n, count in blocks if n >= censuses[-1]["round"]]
+    # No line can have gained more since the last census than all of them did.
+    since = max(counts[-1] - counts[0], 0) if counts and counts == sorted(counts) else None
     for (*place, caller), tallies in _tallies(censuses):
         gains_blocks = tallies[-1].blocks - tallies[0].blocks >= _MIN_CENSUSES - 1
-        grows = _gains_blocks(tallies) if gains_blocks else by_size and _swells(tallies)
+        if not gains_blocks:
+            grows = by_size > 0 and _swells(tallies)
+        elif since is None or end == tallies[-1].round:
+            grows = _gains_blocks(tallies)
+        else:
+            final = Tally(end, 0, tallies[-1].blocks + since)
+            grows = _gains_blocks(tallies) and _is_sustained([*tallies, final])
         if grows and (rate := round(_late_rate(tallies))) > 0:
             rows.append([*place, rate, None, caller])
     return sum(row[-3] for row in rows), rows
@@ -103,12 +112,20 @@ def _tallies(censuses: list[Event]) -> Iterator[tuple[tuple[Any, ...], list[Tall
 
 
 def _gains_blocks(tallies: list[Tally]) -> bool:
-    first, middle, previous, last = tallies[0], _middle(tallies), tallies[-2], tallies[-1]
-    late = (last.blocks - middle.blocks) / (last.round - middle.round)
-    early = (middle.blocks - first.blocks) / max(middle.round - first.round, 1)
-    expected = late * (last.round - previous.round)
+    previous, last = tallies[-2:]
+    expected = _block_rate(_middle(tallies), last) * (last.round - previous.round)
     stopped = expected >= 2 and last.blocks - previous.blocks < expected / 2
-    return late > 0 and late >= _SUSTAINED * early and not stopped
+    return _is_sustained(tallies) and not stopped
+
+
+def _is_sustained(tallies: list[Tally]) -> bool:
+    middle = _middle(tallies)
+    late = _block_rate(middle, tallies[-1])
+    return late > 0 and late >= _SUSTAINED * _block_rate(tallies[0], middle)
+
+
+def _block_rate(first: Tally, last: Tally) -> float:
+    return (last.blocks - first.blocks) / max(last.round - first.round, 1)
 
 
 def _swells(tallies: list[Tally]) -> bool:

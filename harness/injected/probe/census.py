@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from . import stacks, tensors
+from .history import without_collector
 from .recorder import recorder
 
 _ROW_LIMIT = 40
@@ -36,7 +37,9 @@ class Census:
             self._highs += 1
             if self._highs >= self._due:
                 self._due = self._highs + round(self._highs * _SPACING)
-                self._take(number)
+                # A collection between the snapshot and the search would pass for a leak.
+                with without_collector():
+                    self._take(number)
 
     def _take(self, number: int) -> None:
         if not (taken := recorder.live()):

@@ -81,6 +81,7 @@ class Owners:
             owner.garbage = unheld.garbage & owner.blocks.keys()
             for address in unheld.workspaces & owner.blocks.keys():
                 self._known[address] = (owner.blocks.pop(address), None)
+        self.settle(None)  # A collection may have come between the snapshot and the search.
         return {address: blocks[address].size for address in unheld.workspaces}
 
     def holders(self) -> list[Owner]:

@@ -99,7 +99,7 @@ class MeasuringPlugin:
     @guarded
     def _end_test(self) -> None:
         if self._figures:
-            return None
+            return
         if recorder.meters and not recorder.history:
             recorder.complain("Tests are measured only under PyTorch's own allocator.")
             return
