@@ -1,6 +1,6 @@
 """What the harness costs, each figure beside its target. Run it on an idle machine.
 
-    python benchmarks/cost/measure.py [launch] [probe] [pools] [packing] [answers] [scaling]
+    python benchmarks/cost/measure.py [PART ...]
 
 The GPUs are emulated, and the bare runs have the same driver under them.
 """
@@ -136,6 +136,16 @@ def phases(machine: SharedBox) -> Iterator[Row]:
     yield "entering and leaving a phase, ms of CPU", float(seconds) * 1000, None
 
 
+def lines(machine: SharedBox) -> Iterator[Row]:
+    command = [*HARNESS, "record", "--emulate", "1xL4", "--", sys.executable, HERE / "lines.py"]
+    figures = machine.time(*command)[1].partition("measured ")[2].split()[:4]
+    taking, reading, ending, searching = map(float, figures)
+    yield "taking a stack of 40 frames, µs of CPU an allocation", taking, None
+    yield "reading the history with such stacks, µs an allocation", reading, None
+    yield "ending a round, µs", ending, None
+    yield "finding the line of a leak over 40 rounds, s", searching / 1e6, None
+
+
 def packing(machine: SharedBox) -> Iterator[Row]:
     rng = random.Random(0)
     cases = [{"n": n, "gpus": rng.choice([1, 2, 4]), "wait": rng.randint(1, 3)} for n in range(40)]
@@ -177,7 +187,7 @@ def scaling(machine: SharedBox) -> Iterator[Row]:
 
 
 PARTS: dict[str, Callable[[SharedBox], Iterator[Row]]] = {
-    part.__name__: part for part in (launch, probe, pools, phases, packing, answers, scaling)
+    part.__name__: part for part in (launch, probe, pools, phases, lines, packing, answers, scaling)
 }
 
 
