@@ -6,7 +6,7 @@ from playwright.sync_api import sync_playwright
 
 from harness.report.formats import html
 from harness.report.summary import printable
-from tests.report import samples
+from tests.report import lifetimes, samples
 
 pytestmark = pytest.mark.slow
 
@@ -48,6 +48,7 @@ def test_a_click_in_the_grid_opens_the_case_beside_its_baseline(show):
     page = show(*samples.gated())
     assert page.inner_text("h1") == "4 of 6 cases regressed"
     assert page.inner_text("#case h2") == "dp=4,tp=2"
+    assert page.locator(".timeline, .listing").count() == 0, "these cases have none to show"
     parts, phases, _ = page.eval_on_selector_all(".js-plotly-plot", TRACES)
     assert parts["Refused"]["x"] == [1, 0, 0, 0]
     assert phases["OOM"]["x"] == [1]
@@ -79,3 +80,59 @@ def test_searches_are_drawn_and_text_stays_text(show):
     assert page.text_content(".where strong") == printable(samples.AWKWARD)
     assert samples.MARKUP in page.text_content("#case .facts")
     assert samples.MARKUP in page.locator(".search .xtitle").last.text_content()
+
+
+def hovered(page, share):
+    """The label that appears with the pointer this far along memory over time."""
+    area = page.locator(".timeline .nsewdrag").first
+    box = area.bounding_box()
+    area.hover(position={"x": share * box["width"], "y": box["height"] / 2})
+    return page.text_content(".timeline .hovertext")
+
+
+def test_memory_over_time_comes_first_with_every_rank_and_the_baseline(show):
+    page = show(*lifetimes.against_baseline(ranks=8))
+    assert page.locator("#case figure h4").first.inner_text().startswith("Memory over time")
+    assert page.input_value(".rank") == "rank 7", "the one that leaks"
+    names = page.eval_on_selector(".timeline .chart", "chart => chart.data.map(t => t.name)")
+    assert names.count("Other ranks' totals") == 7
+    drawn = page.eval_on_selector_all(".js-plotly-plot", TRACES)[0]
+    assert drawn["Allocated"]["y"][-1] == 6 + 200 / 1024
+    assert drawn["Non-torch"]["y"][-1] == 7.25 + 200 / 1024
+    assert drawn["rounds"]["x"] == pytest.approx(range(7, 17))
+    assert drawn["Baseline's total"]["x"] == pytest.approx(drawn["Allocated"]["x"])
+    assert page.locator(".timeline .bartext").all_text_contents() == ["load", "serve"]
+    assert all(
+        text.bounding_box()["width"] > 20 for text in page.locator(".timeline .bartext").all()
+    )
+    assert hovered(page, 0.5) == (
+        "rank 7 at 9.00 s, serve, after round 3Total 7.31 GiBNon-torch 256 MiB"
+        "Reserved 7.06 GiBAllocated 6.06 GiBBaseline's total, about 7.25 GiB"
+    )
+
+    page.select_option(".rank", "rank 0")
+    page.check(".even")
+    drawn = page.eval_on_selector_all(".js-plotly-plot", TRACES)[0]
+    assert drawn["Allocated"]["y"][-1] == 6
+    assert drawn["Allocated"]["x"] == pytest.approx(range(22))
+    assert "rank 7\t20 MiB\t10\tabout 1,234" in page.inner_text(".listing:has-text('Rounds left')")
+
+
+def test_tests_and_the_oom_are_marked_and_their_text_stays_text(show):
+    lone = lifetimes.served({"points": 1}, ranks=1)
+    lone.ranks[0].timeline, lone.ranks[0].marks = [lifetimes.point(3, 2**30)], []
+    page = show(samples.run([lifetimes.suite(name=samples.AWKWARD), lone]))
+    drawn = page.eval_on_selector_all(".js-plotly-plot", TRACES)[0]
+    assert drawn["tests"]["base"] == pytest.approx(range(6))
+    assert drawn["Caught OOM"]["x"] == pytest.approx([5.25])
+    assert drawn["OOM"]["x"] == pytest.approx([5.5])
+    assert drawn["OOM"]["text"] == ["OOM, asking for 1.00 GiB"]
+    assert f"tests/test_model.py::{samples.MARKUP}" in hovered(page, 0.45)
+    assert page.locator("#x").count() == 0
+    assert samples.MARKUP in page.text_content(".listing:has-text('left memory behind') .held")
+
+    page.emulate_media(color_scheme="dark")
+    page.click(".tile[title^='points=1']")
+    page.wait_for_selector("#case h2:has-text('points=1')")
+    assert "Allocated 1.00 GiB" in hovered(page, 0.5)
+    assert page.locator(".timeline .js-fill").first.bounding_box()["width"] > 5

@@ -4,7 +4,9 @@ from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.report import wording
+from harness.report.lifetime import detail_facts
 from harness.report.summary import Entry, Summary, answer, printable, question, search_account
+from harness.report.terminal import focus
 from harness.results.changes import CaseComparison
 from harness.results.model import AnySearch, Run
 
@@ -51,14 +53,21 @@ def _case(entry: Entry) -> Element:
         kind = case.findings[0].kind if case.findings else "regression"
         message = "; ".join(entry.problems) + " (marginal)" * case.marginal
         tag = "error" if crashed else "failure"
-        test.append(_element(tag, entry.account(), message=message, type=kind))
+        test.append(_element(tag, _account(entry), message=message, type=kind))
     elif case.status == "skipped":
         test.append(_element("skipped", message=" ".join(case.notes)))
-    elif entry.tone == "unsure":
+    elif entry.compared and entry.compared.verdict == "unknown":
         test.append(_element("error", message=" ".join(entry.notes), type="inconclusive"))
-    elif account := entry.account():
+    elif account := _account(entry):
         test.append(_element("system-out", account))
     return test
+
+
+def _account(entry: Entry) -> str:
+    """With where the memory went."""
+    facts = detail_facts(entry.case, focus(entry.case)) if entry.case.ranks else ()
+    lines = [entry.account(), *(f"{label:<9}{line}" for label, line in facts)]
+    return "\n".join(filter(None, lines))
 
 
 def _search(search: AnySearch, gated: bool) -> Element:

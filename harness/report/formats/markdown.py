@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from harness.report import wording
+from harness.report.lifetime import detail_facts, lifetime_facts
 from harness.report.summary import (
     LABELS,
     Summary,
@@ -14,7 +15,8 @@ from harness.report.summary import (
     question,
     search_account,
 )
-from harness.results.model import Run
+from harness.report.terminal import focus
+from harness.results.model import CaseResult, Run
 
 SUFFIXES = (".md",)
 #: Buildkite's limit on an annotation.
@@ -59,9 +61,12 @@ def _blocks(summary: Summary) -> Iterator[str]:
         yield f"{counts}\n"
     yield from (f"\n> {_words(caution)}\n" for caution in summary.cautions()[:_LISTED])
 
-    flagged = [entry for entry in summary.worst_first if entry.problems]
-    for entry in flagged[:_SECTIONS]:
-        yield f"\n#### {code(entry.name)}: {entry.status}\n{_fence(entry.account())}"
+    flagged = [e for e in summary.worst_first if e.problems or any(lifetime_facts(e.case))]
+    # A lone case is what `record` gives, and its reader wants to know where the memory went.
+    lone = [e for e in summary.entries if len(summary.entries) == 1 and _details(e.case)]
+    for entry in flagged[:_SECTIONS] or lone:
+        text = "\n".join(filter(None, [entry.account(), *_details(entry.case)]))
+        yield f"\n#### {code(entry.name)}: {entry.status}\n{_fence(text)}"
     for part in sorted(summary.moved, key=lambda part: part.verdict != "regressed"):
         messages = "\n".join(change.message for change in part.changes)
         yield f"\n#### Boundary of {code(part.id)}: {part.verdict}\n{_fence(messages)}"
@@ -75,6 +80,11 @@ def _blocks(summary: Summary) -> Iterator[str]:
             if ids:
                 names = ", ".join(map(code, ids[:_LISTED])) + ", …" * (len(ids) > _LISTED)
                 yield f"\n{title} since the baseline, {wording.plural(len(ids), 'case')}: {names}\n"
+
+
+def _details(case: CaseResult) -> list[str]:
+    facts = detail_facts(case, focus(case)) if case.ranks else ()
+    return [f"{label:<9}{line}" for label, line in facts]
 
 
 def _table(summary: Summary) -> Iterator[str]:

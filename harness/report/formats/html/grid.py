@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from harness.report import wording
+from harness.report.lifetime import leaks
 from harness.report.summary import Entry
 from harness.results.model import CaseResult
 
@@ -41,7 +42,9 @@ def grids(entries: list[Entry]) -> list[CaseGrid]:
 
 
 def shade(case: CaseResult) -> str:
-    """A CSS class: `room0` for the tightest fit, up to `room3`; or the status."""
+    """A CSS class: `room0` for the tightest fit, up to `room3`; `leaks`; or the status."""
+    if case.status == "pass" and leaks(case):
+        return "leaks"
     headroom = case.metrics.min_headroom_bytes
     if case.status != "pass" or headroom is None or not case.ranks:
         return case.status

@@ -14,6 +14,8 @@ from harness.units import GiB, MiB, format_size
 _PARTS = {
     "weights": "Weights",
     "kv": "KV cache",
+    "gradients": "Gradients",
+    "optimizer": "Optimizer state",
     "activations": "Activations",
     "graphs": "Graphs",
     "other": "Other",
@@ -29,11 +31,14 @@ _NAMED_PHASES = 14
 def parts(case: CaseResult, rank: RankResult) -> dict[str, int]:
     """Shares of the card that do not overlap, as the metrics do."""
     failure, metrics = case.failure, rank.metrics
-    if failure and failure.holders and failure.rank == rank.rank and _refused(case):
+    if failure and failure.holders and failure.is_on(rank.rank, rank.engine) and _refused(case):
         held = failure.holders
         found = {
             "weights": held.weights_bytes,
             "kv": held.kv_cache_bytes,
+            "gradients": held.gradient_bytes,
+            "optimizer": held.optimizer_bytes,
+            "activations": held.activation_bytes,
             "graphs": held.graph_bytes,
             "other": (held.tensor_bytes or 0) + (held.fragmentation_bytes or 0),
             "non-torch": held.non_torch_bytes,
@@ -102,7 +107,8 @@ def by_part(case: CaseResult, base: CaseResult | None) -> Chart:
 def by_phase(case: CaseResult, base: CaseResult | None) -> Chart | None:
     rank = focus(case)
     rows = rank.phases
-    if not rows:
+    # A lone bar adds nothing to memory over time.
+    if not rows or (rank.timeline and len(rows) == 1):
         return None
     stack = {
         ("Tensors", "--weights"): [row.allocated_bytes for row in rows],
@@ -145,7 +151,7 @@ def by_phase(case: CaseResult, base: CaseResult | None) -> Chart | None:
         "shapes": [rule("y", scaled(rank.capacity_bytes, GiB), "card")],
     }
     caption = "Bars are what each phase left. Peak need is the card less the phase's headroom."
-    return Chart(f"Timeline of {rank_name(rank)}", caption, data, layout)
+    return Chart(f"Memory by phase, on {rank_name(rank)}", caption, data, layout)
 
 
 def by_graph(case: CaseResult, base: Sequence[RankFigures]) -> Chart | None:

@@ -13,6 +13,7 @@ from harness.metrics import format_metric
 from harness.report import bisect, summary, wording
 from harness.report.formats.html import grid, searches
 from harness.report.formats.html.panel import panels
+from harness.report.lifetime import leaks
 from harness.results.model import Run
 from harness.units import format_size
 
@@ -22,7 +23,7 @@ def render(run: Run, baseline: Baseline | None = None, **options: object) -> str
     overview = summary.Summary(run)
     cases = panels(overview, baseline)
     trails = [(search, searches.chart(search)) for search in run.searches]
-    scripts = [_asset("script.js")]
+    scripts = [_asset("timeline.js"), _asset("script.js")]
     if any(panel.charts for panel in cases) or any(chart for _, chart in trails):
         scripts.insert(0, _plotly())
     template = _environment().get_template("page.html")
@@ -49,6 +50,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(size=format_size, json=_json)
+    environment.tests.update(leaking=leaks)
     environment.globals.update(
         LABELS=summary.LABELS,
         figure=summary.figure,

@@ -6,6 +6,8 @@ from harness.compare.baseline import Baseline, CaseFigures, RankFigures
 from harness.metrics import LOWER_IS_WORSE, Metrics, format_metric
 from harness.report.formats.html import memory
 from harness.report.formats.html.chart import Chart
+from harness.report.formats.html.tables import Listing, listings
+from harness.report.formats.html.timeline import TimelineFigure, over_time
 from harness.report.summary import LABELS, Entry, Summary, figure
 from harness.results.model import CaseResult
 
@@ -26,6 +28,8 @@ class Panel:
     ranks: list[str]
     rows: list[Row]
     charts: list[Chart]
+    timeline: TimelineFigure | None
+    listings: list[Listing]
 
 
 def panels(summary: Summary, baseline: Baseline | None) -> list[Panel]:
@@ -43,7 +47,8 @@ def panels(summary: Summary, baseline: Baseline | None) -> list[Panel]:
             ]
         rows = [row for name in LABELS if (row := _row(entry, name, figures))]
         ranks = [memory.rank_name(rank) for rank in case.ranks]
-        found.append(Panel(entry, ranks, rows, [c for c in charts if c]))
+        drawn = [chart for chart in charts if chart]
+        found.append(Panel(entry, ranks, rows, drawn, over_time(case, whole), listings(case)))
     return found
 
 

@@ -9,9 +9,13 @@ function themed(key, value) {
   return getComputedStyle(document.body).getPropertyValue(value).trim();
 }
 
+function colour(name) {
+  return themed("color", name);
+}
+
 function draw(figure) {
-  const { data, layout } = JSON.parse(figure.querySelector("script").textContent, themed);
-  const colour = (name) => themed("color", name);
+  const stored = JSON.parse(figure.querySelector("script").textContent, themed);
+  const { data, layout } = figure.matches(".timeline") ? overTime(figure, stored) : stored;
   if (figure.querySelector(".total")?.checked) {
     for (const trace of data) {
       let sum = 0;
@@ -33,7 +37,7 @@ function draw(figure) {
   };
   const chart = figure.querySelector(".chart");
   chart.style.height = `${layout.height ?? 280}px`;
-  const config = { displayModeBar: false, responsive: true };
+  const config = { displayModeBar: false, responsive: true, doubleClick: "reset", showTips: false };
   Plotly.newPlot(chart, data, { ...layout, height: undefined, template: { layout: look } }, config);
 }
 
