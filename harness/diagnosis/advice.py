@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from harness.diagnosis import lifetime
 from harness.diagnosis.context import Context, squash
-from harness.diagnosis.cures import BY_PHASE, EARLIER_RELEASE, FP8_CACHE, KNOWN, QUANTIZE
+from harness.diagnosis.cures import BY_PHASE, EARLIER_RELEASE, FP8_CACHE, KNOWN, QUANTIZE, WAKING
 from harness.diagnosis.engines import SCRIPT, TRAINING, UNKNOWN
 from harness.results.failure import Failure, Holders
 from harness.units import GiB, format_size
 
 _MOST = 3
+_ON_THE_CARD = ("device_oom", "driver_oom", "kv_cache_too_small", "startup_free_memory")
 #: Above this share, what is left no longer covers the memory that engines do not plan for.
 _TOP_SHARE = 0.95
 #: The mask for ten million tokens is smaller than this.
@@ -81,6 +83,15 @@ class _Adviser:
             if 0 < (failure.requested_bytes or 0) < _BEYOND_ANY_LENGTH:
                 yield self.say("Masks and scores grow with a length's square", "lower {length}")
             return
+        if failure.kind in ("device_oom", "driver_oom") and self._is_waking():
+            yield from self._wake()
+            return
+        if failure.kind in _ON_THE_CARD and (
+            earlier := list(lifetime.earlier_engines(self.context, self._large()))
+        ):
+            yield from earlier
+            if failure.kind == "startup_free_memory":
+                return
         for kinds, pattern, sentence in KNOWN:
             text = squash(failure.message) if failure.kind == "not_memory" else self.text
             if failure.kind in kinds.split() and re.search(pattern, text):
@@ -98,6 +109,26 @@ class _Adviser:
             "kv_cache_too_small": self._small_cache,
             "startup_free_memory": self._startup,
         }.get(failure.kind, tuple)()
+
+    def _is_waking(self) -> bool:
+        phase = self.failure.phase
+        guessed = self.failure.evidence != "probe" or phase == "unknown"
+        return phase == "wake" or (guessed and bool(re.search(WAKING, self.text)))
+
+    def _wake(self) -> Iterator[str]:
+        if not self.context.waking:
+            yield self.say(
+                "The engine could not take back the memory that it gave up to sleep",
+                "have the GPU's other user call torch.cuda.empty_cache() before wake_up",
+                *("wake the weights and the KV cache apart (by tags)", "lower {share}"),
+            )
+            yield from self._holders(sleep_mode=True)
+            return
+        yield from lifetime.failed_wake(self.failure, self.context)
+        yield self.say(
+            "The engine can also take back less at once",
+            *("wake the weights and the KV cache apart (by tags)", "lower {share}"),
+        )
 
     def _pinned(self) -> Iterator[str]:
         finding = "Page-locked host memory ran out, not GPU memory"
@@ -138,10 +169,16 @@ class _Adviser:
         if 0 < taken < GiB and percent >= 90:
             yield self.say("The share leaves too little for the engine's own context", lower)
             return
-        yield (
-            f"Other processes hold {format_size(others) if others else 'memory'} on the GPU: find "
-            "them with nvidia-smi, and stop them or wait until they have exited."
-        )
+        if others is not None and failure.evidence == "probe" and others < taken / 2:
+            yield (
+                f"This process itself held {format_size(taken - others)} before the engine "
+                "started: free that, or start the engine first."
+            )
+        else:
+            yield (
+                f"Other processes hold {format_size(others) if others else 'memory'} on the GPU: "
+                "find them with nvidia-smi, and stop them or wait until they have exited."
+            )
         if percent >= 10:
             yield self.say("The GPU can be shared", lower)
 
@@ -213,7 +250,15 @@ class _Adviser:
             )
             return
         yield from list(filter(None, self._holders()))[: _MOST - 1]
-        if failure.kind == "driver_oom" and failure.phase in ("load", "unknown"):
+        if failure.phase == "sleep" and self.context.waking:
+            left = (self.held.weights_bytes or 0) + (self.held.kv_cache_bytes or 0)
+            if left >= self._large():
+                yield (
+                    f"The engine's weights and KV cache still hold {format_size(left)} while it "
+                    "sleeps: check that all of it was put to sleep, or try another release."
+                )
+            yield "The engine was asleep, so the program's own work did not fit: make that smaller."
+        elif failure.kind == "driver_oom" and failure.phase in ("load", "unknown"):
             yield (
                 "The driver had no room for something outside PyTorch's allocator: check with "
                 "nvidia-smi that no other processes fill the GPU."
@@ -239,16 +284,19 @@ class _Adviser:
                 yield self.say("A smaller step needs less", *asks)
                 yield EARLIER_RELEASE
 
-    def _holders(self) -> Iterator[str]:
-        """Holders that are large enough to be the cause."""
-        failure, held, context = self.failure, self.held, self.context
+    def _large(self) -> int:
+        """Small amounts of each holder are normal: the next allocation would fail in its place."""
+        failure = self.failure
         missing = (failure.requested_bytes or 0) - (failure.free_bytes or 0)
-        # Small amounts of each are normal, and the next allocation would fail in their place.
-        large = max(missing, failure.capacity_bytes // 20 if failure.capacity_bytes else GiB)
+        return max(missing, failure.capacity_bytes // 20 if failure.capacity_bytes else GiB)
+
+    def _holders(self, sleep_mode: bool = False) -> Iterator[str]:
+        """Holders that are large enough to be the cause."""
+        failure, held, context, large = self.failure, self.held, self.context, self._large()
         if (size := held.neighbour_bytes or 0) >= large:
             yield f"Other processes hold {format_size(size)} of the GPU: stop them, or use another."
         # Sleep mode's allocator refuses expandable segments.
-        available = not (context.expandable_segments or context.sleep_mode)
+        available = not (context.expandable_segments or context.sleep_mode or sleep_mode)
         if (size := held.fragmentation_bytes or 0) >= large and failure.phase != "capture":
             # The releases that recommend the older setting lack the newer.
             old = "trysettingmax_split_size_mb" in self.text

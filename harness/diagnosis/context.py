@@ -1,8 +1,43 @@
 """What is known about a failed run besides its error. Advice follows it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.diagnosis.engines import MATRIX, Engine
+
+
+@dataclass
+class EarlierEngines:
+    """What the engines before the failing one still hold in its process."""
+
+    #: One for each engine that holds anything.
+    sizes: list[int] = field(default_factory=list)
+    weights_bytes: int = 0
+    kv_cache_bytes: int = 0
+    #: The part of the caches that is outside PyTorch.
+    mapped_cache_bytes: int = 0
+    #: Held by engines that were never shut down.
+    running_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Sibling:
+    """Another process of the same command, on the same GPU."""
+
+    pid: int
+    bytes: int
+    #: What `empty_cache()` would give back.
+    cached_bytes: int
+    is_earlier_engine: bool
+
+
+@dataclass(frozen=True)
+class Waking:
+    """What the process has that it had not when its engine fell asleep."""
+
+    #: What `empty_cache()` would give back.
+    cached_bytes: int
+    new_tensor_bytes: int
+    new_non_torch_bytes: int
 
 
 @dataclass
@@ -27,6 +62,11 @@ class Context:
     activation_bytes: int = 0
     #: What that left, which may be less than nothing.
     cache_room_bytes: int | None = None
+
+    # What only the probe can know.
+    earlier: EarlierEngines = field(default_factory=EarlierEngines)
+    siblings: list[Sibling] = field(default_factory=list)
+    waking: Waking | None = None
 
 
 def squash(text: str) -> str:

@@ -41,19 +41,13 @@ BY_PHASE: dict[Phase, list[tuple[str, ...]]] = {
     "shutdown": [],
     "unknown": [],
 }
+#: How a failed wake shows in a message or a traceback that has no phase.
+WAKING = (
+    r"inwake_up|func=resume|inresume_memory"
+    r"|^(?!.*(?:load_model|initialize_kv_cache)).*cumem_allocator\.cpp"
+)
 #: Failures that their message or traceback explains: the kinds, a pattern, and the sentence.
 KNOWN: tuple[tuple[str, str, tuple[str, ...]], ...] = (
-    (
-        "device_oom driver_oom",
-        r"inwake_up|func=resume|inresume_memory"
-        r"|^(?!.*(?:load_model|initialize_kv_cache)).*cumem_allocator\.cpp",
-        (
-            "The engine could not take back the memory that it gave up to sleep",
-            "have the GPU's other user call torch.cuda.empty_cache() before wake_up",
-            "wake the weights and the KV cache apart (by tags)",
-            "lower {share}",
-        ),
-    ),
     (
         "device_oom",
         r"fsdp.{0,80}state_dict",

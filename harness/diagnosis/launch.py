@@ -9,13 +9,12 @@ from harness.diagnosis.advice import advise
 from harness.diagnosis.blame import Blame, fatal_memory_error, first_failure, locate
 from harness.diagnosis.context import Context, squash
 from harness.diagnosis.engines import ENGINES, MATRIX, SCRIPT, UNKNOWN, in_a_matrix
+from harness.diagnosis.holders import Card, interval_at
 from harness.diagnosis.logs import read_context
 from harness.matrix import Case
 from harness.measure.events import Trace
-from harness.measure.graphs import alive_bytes
-from harness.measure.intervals import Interval
 from harness.measure.ranks import Rank
-from harness.results.failure import Failure, Holders
+from harness.results.failure import Failure
 from harness.units import GiB, format_size
 from harness.workloads.launch import Launch
 
@@ -42,16 +41,17 @@ def diagnose(
     suspects = [r for r in ranks if r.trace is blame.trace and r.intervals[0].start <= blame.time]
     suspects = suspects or [r for r in ranks if r.process.name == blame.name and r.ooms]
 
+    card = None
     ooms = [(oom, rank) for rank in suspects for oom in rank.ooms if oom["time"] <= blame.time]
     if failure.kind == "device_oom" and ooms:
         blame.oom, rank = max(ooms, key=lambda pair: pair[0]["time"])
         failure.requested_bytes = blame.oom["requested"]
         locate(failure, blame.oom["where"])
-        _describe_card(failure, rank, blame.oom["time"])
+        card = Card(rank, blame.oom["time"], ranks)
     elif suspects:
         # Of one process's GPUs, the fullest.
-        rank = min(suspects, key=lambda r: (-r.engine, _at(r, blame.time).after.free))
-        _describe_card(failure, rank, blame.time)
+        rank = min(suspects, key=lambda r: (-r.engine, interval_at(r, blame.time).after.free))
+        card = Card(rank, blame.time, ranks)
     else:
         process = next(process for process in launch.processes if process.name == blame.name)
         own = [rank.number for rank in ranks if rank.process is process]
@@ -59,9 +59,13 @@ def diagnose(
             failure.rank = process.rank + process.instance * launch.gpus
         elif len(own) == 1 or launch.gpus == 1:
             failure.rank = own[0] if own else process.instance
+    context = _context(blame, traces, logs, case)
+    if card:
+        _describe_card(failure, card)
+        card.describe(context)
     if failure.kind == "driver_oom" and blame.least_free is not None:
         _tell_pinned_from_device(failure, blame.least_free)
-    failure.advice = advise(failure, _context(blame, traces, logs, case))
+    failure.advice = advise(failure, context)
     return blame
 
 
@@ -102,62 +106,34 @@ def _context(blame: Blame, traces: list[Trace], logs: Path, case: Case | None) -
     context.max_seqs = params.get("max_num_seqs", context.max_seqs)
     context.eager |= params.get("cuda_graph_sizes") in ("eager", [])
     context.fixed_cache |= bool(params.get("engine_args.kv_cache_memory_bytes"))
+    context.sleep_mode |= bool(params.get("sleep") or params.get("engine_args.enable_sleep_mode"))
     return context
 
 
-def _at(rank: Rank, time: float) -> Interval:
-    return next((i for i in rank.intervals if i.end >= time), rank.intervals[-1])
-
-
-def _describe_card(failure: Failure, rank: Rank, time: float) -> None:
-    interval = _at(rank, time)
+def _describe_card(failure: Failure, card: Card) -> None:
+    rank, interval = card.rank, card.interval
     failure.rank, failure.engine, failure.device = rank.number, rank.engine, rank.device
     if failure.phase == "unknown":
-        locate(failure, {"phase": interval.phase})
+        locate(failure, {"phase": card.phase})
+    if card.phase == "sleep":
+        failure.phase = "sleep"
     if failure.kind in ("not_memory", "host_oom", "shm_exhausted"):
         return
     failure.capacity_bytes = rank.capacity
-    failure.holders = _holders(rank, interval)
+    failure.holders = card.holders()
+    failure.earlier_engine_bytes = sum(card.earlier.sizes) or None
     if failure.kind in ("device_oom", "driver_oom"):
         failure.free_bytes = interval.after.free
+    if (failure.kind, failure.phase) == ("driver_oom", "wake"):
+        failure.requested_bytes = failure.requested_bytes or card.to_take_back or None
 
 
 def _tell_pinned_from_device(failure: Failure, least_free: int) -> None:
     """PyTorch words a refusal of pinned host memory just like one of device memory."""
     if "CUDA error: out of memory" not in failure.message:
         return
-    if least_free < _PLENTY_FREE:
+    if least_free < max(_PLENTY_FREE, failure.requested_bytes or 0):
         failure.doubt = None
     else:
         failure.kind, failure.free_bytes = "pinned_host_oom", None
         failure.doubt = f"Inferred: every GPU had at least {format_size(least_free)} free."
-
-
-def _holders(rank: Rank, interval: Interval) -> Holders:
-    reading = interval.after
-    pools, driver = alive_bytes(rank.graphs, rank.trace.all("graph_freed"), interval.end)
-    cached = reading.reserved - reading.allocated
-    cached_in_pools = min(cached, pools)
-    tensors = max(reading.allocated - (pools - cached_in_pools), 0)
-    non_torch = max(reading.non_torch - driver, 0)
-
-    weights = tensors if interval.phase == "load" else rank.figures.get("weights_bytes")
-    if weights is not None:
-        weights = min(weights, tensors)
-        tensors -= weights
-    if (cache := rank.figures.get("kv_cache_bytes")) is not None:
-        # An extensible cache is mapped through the driver, outside PyTorch's allocator.
-        in_torch = min(cache, tensors)
-        mapped = min(cache - in_torch, non_torch)
-        tensors, non_torch, cache = tensors - in_torch, non_torch - mapped, in_torch + mapped
-    neighbours = rank.neighbours(reading)
-    non_torch += max(rank.capacity - reading.free - reading.process, 0) - neighbours
-    return Holders(
-        weights_bytes=weights,
-        kv_cache_bytes=cache,
-        graph_bytes=pools + driver,
-        tensor_bytes=tensors,
-        fragmentation_bytes=cached - cached_in_pools,
-        non_torch_bytes=non_torch,
-        neighbour_bytes=neighbours,
-    )

@@ -3,7 +3,8 @@
 process      name (the launched process that it descends from), pid, python, started
 cuda         torch, cuda, allocator, totals (bytes by GPU UUID, in the process's order), free,
              phase, test (the one that was running when the process was started)
-sample       number, why, phase (from now on), gpus (a reading each), pinned; ends an interval
+sample       number, why, phase (from now on), gpus (a reading each), pinned, thinned (some were
+             left out before it); ends an interval
 tick         gpus, pinned; a timed look that ends no interval
 history      gpu, first (its place), columns and values (the allocator's entries), settings
 allocator    kind: something other than the caching allocator as its model knows it
@@ -23,6 +24,8 @@ census       gpu, round, rows (changes since the last census), garbage (the rows
 test         nodeid, started, peak, retained, rows, holders (what earlier tests still hold)
 test_oom     nodeid: the first test that failed for lack of memory
 fixture      name, scope, held, retained, rows
+retained     gpu, since (its engine's start), tensors, non_torch, rows; the last look counts
+holdings     gpu, since, ended, parts (live bytes by the phase that made them); just after a failure
 complaint    text: something that the probe could not measure
 exit         from a process that imported torch but never used CUDA
 """

@@ -136,7 +136,7 @@ class _Reader:
         self._cache = cache(Cache)
 
     def steps_of(self, interval: Interval) -> Iterator[AllocatorStep]:
-        after, entries = interval.after, self._entries
+        after, entries = interval.after.as_counted, self._entries
         while self._position < after.position or (
             self._reserved > after.reserved
             and entries[self._index].action not in (*_COUNTED, "end")

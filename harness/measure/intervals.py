@@ -1,6 +1,6 @@
 """Cuts one process's use of one GPU at its samples, and works out what each piece needed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from harness.measure.events import Event, Trace
@@ -8,6 +8,8 @@ from harness.units import MiB
 
 #: NVML books about 9 MiB of a context to no process. No real neighbour is this small.
 UNBOOKED_BYTES = 16 * MiB
+#: What PyTorch may reserve for a few small tensors.
+_SEGMENT_BYTES = 32 * MiB
 #: PyTorch releases memory just after these samples.
 _RELEASING = ("empty_cache", "pool_freed")
 #: The first version seen to flush its cache inside `use_mem_pool`. To assume none errs low.
@@ -16,6 +18,8 @@ _POOLS_FLUSH_FROM = (2, 14)
 
 @dataclass(frozen=True)
 class MemoryReading:
+    """The two peaks are PyTorch's own, and so count what is `unmapped`. Nothing else does."""
+
     allocated: int = 0
     peak_allocated: int = 0
     reserved: int = 0
@@ -34,10 +38,21 @@ class MemoryReading:
     held: int | None = None
     #: The most that PyTorch may reserve under a memory fraction.
     limit: int | None = None
+    #: What PyTorch counts as reserved and as allocated, though a sleep has taken its memory away.
+    unmapped: int = 0
+    unmapped_allocated: int = 0
 
     @classmethod
     def of(cls, fields: dict[str, Any]) -> "MemoryReading":
         return cls(**{key: fields[key] for key in fields if key in cls.__dataclass_fields__})
+
+    @property
+    def as_counted(self) -> "MemoryReading":
+        """With PyTorch's own `allocated` and `reserved`, which its history adds up to."""
+        if not self.unmapped:
+            return self
+        allocated = self.allocated + self.unmapped_allocated
+        return replace(self, allocated=allocated, reserved=self.reserved + self.unmapped)
 
     @property
     def non_torch(self) -> int:
@@ -50,7 +65,7 @@ class MemoryReading:
 
     @property
     def unreleasable(self) -> int:
-        return self.allocated + self.split if self.held is None else self.held
+        return min(self.allocated + self.split, self.reserved) if self.held is None else self.held
 
     @property
     def position(self) -> int:
@@ -89,6 +104,11 @@ class Interval:
     #: The most that could not be released, and the free memory in that. From a replay only.
     held: int | None = None
     fragmentation: int | None = None
+    #: What to take off PyTorch's counts in this interval, as in a reading.
+    unmapped: int = 0
+    unmapped_allocated: int = 0
+    #: Memory was mapped or unmapped at an unknown moment, so the peaks may have been higher.
+    blurred: bool = False
     #: Time, allocated, reserved and non-torch, at each point that is known.
     moments: list[tuple[float, int, int, int]] = field(default_factory=list)
 
@@ -107,11 +127,18 @@ class Interval:
 
     @property
     def ceiling(self) -> int:
-        return min(self.room, self.limit or self.room)
+        return min(self.room, self.limit - self.unmapped) if self.limit else self.room
 
     @property
     def non_torch_is_steady(self) -> bool:
-        return self.before.non_torch == self.after.non_torch
+        before, after = self.before, self.after
+        return (before.non_torch, before.unmapped) == (after.non_torch, after.unmapped)
+
+    def set_peak_allocated(self, counted: int) -> None:
+        """From PyTorch's count."""
+        ends = max(self.before.allocated, self.after.allocated)
+        peak = min(counted - self.unmapped_allocated, self.peak_reserved)
+        self.peak_allocated = self.own_peak_allocated = max(peak, ends)
 
     def discount_neighbours(self) -> None:
         """For a GPU that the workload's own processes share: a tick sees those by chance."""
@@ -153,6 +180,8 @@ class _Scope:
 
     def __init__(self, looks: list[Event], device: int, torch: tuple[int, ...]) -> None:
         self.device = device
+        readings = (reading for look in looks for reading in look["gpus"].values())
+        self.unmaps = any("unmapped" in reading for reading in readings)
         self._pools_flush = torch >= _POOLS_FLUSH_FROM
         self._pools_of = {e["graph"]: e["pool"] for e in looks if e.get("why") == "capture_end"}
         #: Innermost last, each with its graph's number if it is a capture.
@@ -199,14 +228,14 @@ def _interval(
     if was_reset or after.peak_allocated != before.peak_allocated:
         allocated = after.peak_allocated
     elif after.allocations == before.allocations > 0:  # cudaMallocAsync counts none.
-        allocated = before.allocated
+        allocated = before.as_counted.allocated
 
     if was_reset or after.peak_reserved != before.peak_reserved:
         reserved = after.peak_reserved
     elif opening.get("why") in _RELEASING and after.retries == before.retries:
-        reserved = after.reserved
+        reserved = after.as_counted.reserved
     else:
-        reserved = min(after.peak_reserved, before.reserved + grown)
+        reserved = min(after.peak_reserved, before.as_counted.reserved + grown)
 
     room = min(reading.room for reading in ends)
     dip = room - min(reading.room for reading in ends + ticks)
@@ -230,5 +259,30 @@ def _interval(
         flushes=scope.flushes,
         tuning=bool(scope.tuning),
     )
+    if scope.unmaps:
+        _take_off_unmapped(interval, ends + ticks)
     interval.headroom = interval.least_free
     return interval
+
+
+def _take_off_unmapped(interval: Interval, readings: list[MemoryReading]) -> None:
+    """Corrects the peaks. Samples around a sleep and a wake leave no doubt of how much is due."""
+    before, after = interval.before, interval.after
+    grown = after.grown - before.grown
+    changed = len({reading.unmapped for reading in readings}) > 1
+    # An engine that wakes maps its memory first. Elsewhere, what certainly was mapped counts.
+    choose = min if interval.phase == "wake" else max
+    interval.unmapped = choose(reading.unmapped for reading in readings)
+    interval.unmapped_allocated = choose(reading.unmapped_allocated for reading in readings)
+    interval.blurred = changed and choose is max and grown > _SEGMENT_BYTES
+
+    most = max(reading.reserved for reading in readings)
+    reserved = min(interval.peak_reserved - interval.unmapped, most + grown)
+    # Whole sleeps may lie between the samples of a long run, or between those of a silent engine.
+    if interval.closing.get("thinned") or reserved > interval.room + interval.dip + UNBOOKED_BYTES:
+        interval.blurred |= after.peak_reserved > before.peak_reserved
+        reserved = most
+        interval.unmapped, interval.unmapped_allocated = after.peak_reserved, after.peak_allocated
+    interval.peak_reserved = max(reserved, most)
+    if interval.own_peak_allocated is not None:
+        interval.set_peak_allocated(interval.own_peak_allocated)

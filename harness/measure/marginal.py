@@ -33,7 +33,9 @@ def mark_marginal(result: CaseResult, checked: bool, share: float) -> None:
         rank = min(result.ranks, key=lambda r: _headroom(r) - _error(r, share))
         distance = rank.metrics.min_headroom_bytes
     elif result.status == "oom" and result.failure:
-        rank = next((r for r in result.ranks if r.rank == result.failure.rank), result.ranks[0])
+        rank = next(
+            (r for r in result.ranks if result.failure.is_on(r.rank, r.engine)), result.ranks[0]
+        )
         distance = _shortfall(result.failure, rank)
     else:
         return

@@ -48,7 +48,8 @@ def _before_teardown(span: list[Interval]) -> Interval:
 def _peak(span: list[Interval]) -> int | None:
     """None if an interval that hides under PyTorch's counter could have gone higher."""
     peak = max(interval.peak_allocated for interval in span)
-    hidden = (i.after.peak_allocated for i in span if i.own_peak_allocated is None)
+    unseen = (interval for interval in span if interval.own_peak_allocated is None)
+    hidden = (i.after.peak_allocated - i.unmapped_allocated for i in unseen)
     return peak if max(hidden, default=0) <= peak else None
 
 

@@ -12,6 +12,7 @@ from harness.measure.holders import peak_lines, training_memory
 from harness.measure.intervals import UNBOOKED_BYTES, Interval, MemoryReading
 from harness.measure.leaks import leak_in, rounds_in
 from harness.measure.phases import phase_rows
+from harness.measure.sleep import asleep_bytes
 from harness.measure.timeline import marks_of, timeline_of
 from harness.metrics import METRICS, Metrics
 from harness.results.changes import LineRow
@@ -149,6 +150,7 @@ def result_of(
         graph_bytes=graph_bytes if _reached_capture(rank) else None,
         pinned_host_bytes=max(pinned, default=None),
         final_allocated_bytes=None if rank.unknown else intervals[-1].after.allocated,
+        asleep_bytes=asleep_bytes(intervals),
         **{name: figures.pop(name, None) for name, each in METRICS.items() if each.reported_in},
     )
     if unknown:

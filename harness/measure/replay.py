@@ -102,7 +102,8 @@ def replay_as_recorded(
             most = max(most, tally.allocated)
             tightest = max(tightest, (tally.held, tally.fragmentation))
         elif action is Action.SAMPLE:
-            if (allocator.reserved, tally.allocated) != (reserved, interval.after.allocated):
+            counted = interval.after.as_counted.allocated
+            if (allocator.reserved, tally.allocated) != (reserved, counted):
                 break
             held = tightest[0] if interval.flushes else reserved
             peaks[interval] = Peaks(most, held, tightest[1])

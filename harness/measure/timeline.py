@@ -56,8 +56,11 @@ def _from_steps(steps: list[AllocatorStep]) -> Iterator[tuple[Interval, list[Mom
                 allocated -= sizes.pop(step.block, 0)
             else:
                 continue
-            moments.append(Moment(step.time, allocated, step.reserved, 0))
-        yield interval, moments
+            mapped = allocated - interval.unmapped_allocated, step.reserved - interval.unmapped
+            moments.append(Moment(step.time, *mapped, 0))
+        # Where it is not known what was mapped when, only the samples are sure.
+        if interval.before.unmapped == interval.unmapped == interval.after.unmapped:
+            yield interval, moments
 
 
 def _moments(

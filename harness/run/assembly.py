@@ -13,6 +13,7 @@ from harness.measure.events import Trace, read_traces
 from harness.measure.marginal import mark_headroom, mark_marginal
 from harness.measure.plausibility import check_figures
 from harness.measure.ranks import derive_ranks, result_of
+from harness.measure.teardown import add_retained
 from harness.metrics import METRICS, Metrics
 from harness.results.model import CaseResult, Environment, RankResult
 from harness.run.lifetime import add_lifetime
@@ -38,6 +39,7 @@ def assemble(
 
     fatal_ooms = {trace: first_fatal_oom(trace, outcome, blame) for trace in traces}
     results = [result_of(r, outcome.started, fatal_ooms[r.trace], status != "pass") for r in ranks]
+    add_retained(ranks, results)
     deaths = [b for t in traces if (b := last_words(t)) and b.is_memory and not b.inferred]
     if early := outcome.stopped_early and status == "pass":
         for measured in results:

@@ -11,6 +11,8 @@ from harness.results.failure import Phase
 #: Functions of vLLM, SGLang, TensorRT-LLM and the reference engine. Phases nest (profiling runs
 #: the sampler's warm-up, and warm-up captures graphs), so the first phase with a frame wins.
 _FRAMES: dict[Phase, str] = {
+    "wake": "wake_up resume_memory_occupation",
+    "sleep": "release_memory_occupation",
     "profile": "determine_available_memory determine_num_available_blocks profile_run _profile "
     "profile_num_available_blocks profile_cudagraph_memory configure_kv_cache_capacity",
     "capture": "capture_model _capture_cudagraphs capture capture_begin capture_end instantiate "

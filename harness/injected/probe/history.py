@@ -65,6 +65,13 @@ def segments() -> dict[str, Any] | None:
     return None
 
 
+def only_mapped(taken: dict[str, Any], meters: list[Meter]) -> dict[str, Any]:
+    """The snapshot without the segments that are asleep."""
+    segments = taken["segments"]
+    kept = [each for each in segments if each["address"] not in meters[each["device"]].unmapped]
+    return {**taken, "segments": kept}
+
+
 @contextmanager
 def without_collector() -> Iterator[None]:
     """So many new objects would set off full collections, and move the workload's own."""
@@ -131,7 +138,7 @@ class HistoryRecorder:
             elif had_stacks != self.has_stacks:
                 self._configure()
         if taken:
-            self._note_peaks(taken, had_stacks)
+            self._note_peaks(only_mapped(taken, self._meters), had_stacks)
         if taken and not was_full:
             for meter, *positions in zip(self._meters, origins, before, after):  # noqa: B905
                 if entries := taken["device_traces"][meter.index]:

@@ -1,4 +1,4 @@
-"""Reads one GPU through PyTorch's counters and NVML. No call here reaches CUDA."""
+"""Reads one GPU through PyTorch's counters and NVML. No call here needs a CUDA context."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 import vram_pynvml as nvml
+
+from .unmapped import UnmappedSegments
 
 _C: Any = torch._C  # Its stubs lack much of what it has.
 # The same counters. CUDA's own call also lists every private pool, which with thousands of them is
@@ -82,19 +84,23 @@ class Meter:
         self._counted = torch.cuda.get_allocator_backend() != "pluggable"
         #: What the running totals had reached when the workload reset them.
         self._carried = (0, 0, 0, 0)
+        self.unmapped = UnmappedSegments(index)
 
     def has_context(self) -> bool:
         return bool(_C._cuda_hasPrimaryContext(self.index))
 
     def read(self) -> dict[str, Any]:
-        stats = self._stats()
+        """`allocated` and `reserved` leave out what is unmapped. The peaks are PyTorch's own."""
+        stats, unmapped = self._stats(), self.unmapped
         allocated, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
         allocations, frees, grown, retries = self._totals(stats)
         free, own = self.free(), self._own()
+        process = own or self.free_before_context - free
+        unmapped.update(process - reserved["current"], grown - reserved["current"])
         reading = {
-            "allocated": allocated["current"],
+            "allocated": max(allocated["current"] - unmapped.allocated, 0),
             "peak_allocated": allocated["peak"],
-            "reserved": reserved["current"],
+            "reserved": reserved["current"] - unmapped.reserved,
             "peak_reserved": reserved["peak"],
             "split": stats["inactive_split_bytes"]["all"]["current"],
             "allocations": allocations,
@@ -102,8 +108,11 @@ class Meter:
             "grown": grown,
             "retries": retries,
             "free": free,
-            "process": own or self.free_before_context - free,
+            "process": process,
         }
+        if unmapped.reserved:
+            reading["unmapped"] = unmapped.reserved
+            reading["unmapped_allocated"] = min(unmapped.allocated, allocated["current"])
         if not own:
             reading["whole_device"] = True
         if self.fraction < 1:
@@ -147,9 +156,17 @@ class Meter:
         for _ in range(_READ_ATTEMPTS):
             reading, stats = self.read(), self._stats()
             now = stats["reserved_bytes"]["all"]["current"], self._totals(stats)[2]
-            if now == (reading["reserved"], reading["grown"]):
+            if now == (reading["reserved"] + self.unmapped.reserved, reading["grown"]):
                 return reading
         return None
+
+    def glance(self) -> dict[str, Any] | None:
+        """For a timed look, which may fall in the middle of going to sleep or waking."""
+        if self.unmapped.suspected:
+            process = self._own() or self.free_before_context - self.free()
+            if self.unmapped.is_moving(process - self._stats()["reserved_bytes"]["all"]["current"]):
+                return None
+        return self.read_if_still()
 
     def free(self) -> int:
         return int(nvml.nvmlDeviceGetMemoryInfo(self._handle).free)

@@ -14,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from . import driver_calls, kills, leaving, origins, round_function, rounds, sources
+from . import driver_calls, kills, leaving, origins, round_function, rounds, sleeping, sources
 from .graphs import tracker
 from .imports import after_import
 from .recorder import guarded, recorder
@@ -28,6 +28,7 @@ def install() -> None:
         "torch": _patch_torch,
         "torch._inductor.runtime.triton_heuristics": _patch_autotuner,
         "torch.optim.optimizer": rounds.watch_optimizers,
+        "torch_memory_saver": sleeping.patch_memory_saver,
         "ctypes": driver_calls.patch_ctypes,
         **dict.fromkeys(driver_calls.BINDINGS, driver_calls.patch_bindings),
         "multiprocessing.process": _patch_multiprocessing,
@@ -95,13 +96,19 @@ def _patch_torch(torch: ModuleType) -> None:
     for name in ("_cuda_resetPeakMemoryStats", "_accelerator_resetPeakStats"):
         before(torch._C, name, lambda device: recorder.sample("reset", device=device))
     before(torch._C, "_cuda_resetPeakHostMemoryStats", lambda: recorder.sample("reset_pinned"))
-    # What is released here may go to the driver next, and must not be paired with the old peak.
     for name in ("_cuda_emptyCache", "_accelerator_emptyCache"):
-        before(torch._C, name, lambda: recorder.sample("empty_cache"))
+        before(torch._C, name, recorder.empty_cache)
     # Communicators lie outside the allocator and are gone by exit.
     before(torch.distributed, "destroy_process_group", _teardown)
-    # Such an allocator may call into Python while it holds the lock that a tick waits for.
-    before(torch._C, "_cuda_customAllocator", lambda *_: setattr(recorder, "ticking", False))
+    before(torch._C, "_cuda_customAllocator", _add_allocator)
+
+
+def _add_allocator(*_: object) -> None:
+    from .unmapped import UnmappedSegments
+
+    # It may call into Python while it holds the lock that a tick waits for.
+    recorder.ticking = False
+    UnmappedSegments.suspected = True
 
 
 def _patch_pools(torch: ModuleType) -> None:

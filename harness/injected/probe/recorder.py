@@ -15,6 +15,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from . import kills
+from .engines import EngineTracker
 from .journal import Journal
 from .protocol import EVENTS_VARIABLE, HISTORY_ALLOCATIONS, STACK_ALLOCATIONS, STACKS_VARIABLE
 from .thinning import Repeats, Thinning
@@ -32,6 +33,8 @@ _FRAME_LIMIT = 60
 _WATCHED_CALLS = 5000
 #: Naming what holds the card costs a snapshot, and some programs run out on purpose, often.
 _OOMS_EXPLAINED = 32
+#: The phases in which an engine unmaps its memory, and maps it again.
+_MAPPING = ("sleep", "wake")
 #: What moves all the time in a busy server, and so is no reason to write a tick.
 _RESTLESS = ("allocations", "frees", "allocated", "split")
 
@@ -80,7 +83,11 @@ class Recorder:
         self.peaks: dict[int, int] = {}
         self._repeats = Repeats()
         self._ooms = Thinning(_OOMS_EXPLAINED)
+        self._errors = Thinning(_OOMS_EXPLAINED)
+        self.engines = EngineTracker(self)
         self._sampling = False
+        #: Whether a sample was left out since the last that was written.
+        self._thinned = False
         self._named = False
         self._count = 0
         self._allocations: dict[str, int] = {}
@@ -168,10 +175,24 @@ class Recorder:
     def enter_phase(self, name: str | None) -> None:
         if name != self.phase:
             # The capture phase's growth is what the graphs cost, releasable cache aside.
-            deep = "capture" in (name, self.phase) or bool(self._stacks_root)
-            self.phase = name
+            deep = "capture" in (name, self.phase) or name in _MAPPING or bool(self._stacks_root)
+            old, self.phase = self.phase, name
             self._name_engine()
+            for meter in self._meters if old in _MAPPING else ():
+                meter.unmapped.expect_change()
             self.sample("phase", deep=deep)
+            self._tell_engines(self.engines.change_phase, old, name)
+
+    def empty_cache(self) -> None:
+        """What is released may go to the driver next, and must not be paired with the old peak."""
+        self.sample("empty_cache")
+        self._tell_engines(self.engines.cache_emptied)
+
+    @guarded
+    def _tell_engines(self, method: Callable[..., None], *args: object) -> None:
+        if self.journal:
+            with self.lock:
+                method(*args)
 
     @guarded
     def sample(self, why: str, deep: bool = False, **fields: object) -> None:
@@ -192,7 +213,10 @@ class Recorder:
                     self.peaks[meter.index] = highest
                 gpus = {meter.uuid: reading for meter, reading in readings.items()}
                 if self._repeats.skips(why, gpus):
+                    self._thinned = True
                     return
+                if self._thinned:
+                    fields["thinned"], self._thinned = True, False
                 self._count += 1
                 if deep and readings:
                     self._explain(readings, why)
@@ -217,14 +241,16 @@ class Recorder:
 
         if self.history is None or self.journal is None:
             return
-        quick = why in ("phase", "oom") and not self._stacks_root
+        # A stretch of history must not span a sleep, or its peak would count what was unmapped.
+        quick = why in ("phase", "oom") and not self._stacks_root and self.phase not in _MAPPING
         taken = (quick and history.segments()) or self.history.save(last=why == "exit")
         if not taken:
             return
         if self._stacks_root and why in ("oom", "exit"):
             self.journal.save_snapshot(taken)
         for meter, reading in readings.items():
-            reading["held"] = history.Heap(taken, meter.index, self.dead_pools).held
+            held = history.Heap(taken, meter.index, self.dead_pools).held
+            reading["held"] = max(held - meter.unmapped.reserved, 0)
             if self._stacks_root:
                 new = reading["allocations"] - self._attributed.get(meter.index, 0)
                 self._attributed[meter.index] = reading["allocations"]
@@ -271,13 +297,15 @@ class Recorder:
         self.sample("oom", deep=deep, gpu=gpu, requested=requested, where=self.whereabouts())
         if self._ooms.due():
             self.name_holders()
+            self._tell_engines(self.engines.note_holdings)
 
     @guarded
     def name_holders(self) -> None:
         """Write down which lines, and which parts of a training step, hold the cards now."""
-        from . import stacks, training
+        from . import history, stacks, training
 
         if taken := self.live():
+            taken = history.only_mapped(taken, self._meters)
             parts = training.split(taken)
             for meter in self._meters:
                 if rows := stacks.rows_of(stacks.blocks_of(taken, meter.index).values(), self.root):
@@ -295,14 +323,21 @@ class Recorder:
         error.__dict__["_vram_where"] = where
         self.sample("error")
         # The driver's refusals come with no warning, and PyTorch's own may have been too many.
-        if self._meters and not seen and "out of memory" in str(chain[0]):
+        refused = "out of memory" in str(chain[0])
+        if self._meters and not seen and (refused or self._follows_an_engine(fatal)):
             self.name_holders()
+            self._tell_engines(self.engines.note_holdings)
         self.note("error", fatal=fatal, where=where, chain=[_describe(cause) for cause in chain])
+
+    def _follows_an_engine(self, fatal: bool) -> bool:
+        """An engine that finds too little room as it starts says so in words of its own."""
+        return self.engines.has_earlier and (fatal or self._errors.due())
 
     @guarded
     def finish(self) -> None:
         self.ticking = False
         self._name_engine()
+        self._tell_engines(self.engines.finish)
         self.sample("exit", deep=True)
         if not self._meters and "torch" in sys.modules and self.journal:
             self.note("exit")
@@ -334,7 +369,7 @@ class Recorder:
                     if asked == kills.LAST_LOOK:
                         self.last_look()
                     started = time.thread_time()
-                    readings = {m.uuid: m.read_if_still() for m in self._meters if m.has_context()}
+                    readings = {m.uuid: m.glance() for m in self._meters if m.has_context()}
                     gpus = {uuid: reading for uuid, reading in readings.items() if reading}
                     state = [self._news(uuid, reading) for uuid, reading in gpus.items()]
                     news = (state, pinned := pinned_peak()) != last

@@ -95,6 +95,7 @@ static CUresult answer(void *out, CUpointer_attribute attribute, CUdeviceptr add
     case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: *(int *)out = known ? range.device : -2; break;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: *(CUdeviceptr *)out = range.start; break;
     case CU_POINTER_ATTRIBUTE_RANGE_SIZE: *(size_t *)out = range.size; break;
+    case CU_POINTER_ATTRIBUTE_MAPPED: *(bool *)out = known; break;
     case CU_POINTER_ATTRIBUTE_IS_MANAGED: *(bool *)out = false; break;
     default: emu_report_unknown("cuPointerGetAttribute"); return CUDA_ERROR_NOT_SUPPORTED;
     }

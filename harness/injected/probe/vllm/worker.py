@@ -13,7 +13,7 @@ from .. import graph, phase, report
 from ..graphs import tracker
 from ..recorder import guarded, recorder
 from ..wrapping import around, before
-from . import kv_cache, versions
+from . import kv_cache, lifetime, versions
 
 #: A server takes steps without end. After this many, only every so-manieth is written down.
 _STEPS_IN_FULL = 100
@@ -35,6 +35,7 @@ def patch_worker(module: ModuleType) -> None:
             _missing(f"Worker.{method}", f"the {name} phase and its figures are incomplete")
     if not before(worker, "execute_model", _requests.count):
         _missing("Worker.execute_model", "the serve phase and scheduled tokens are missing")
+    lifetime.patch_sleep(worker)
 
 
 def _missing(what: str, consequence: str) -> None:
@@ -48,6 +49,7 @@ def _in_phase(
         recorder.enter_phase(None)  # An earlier engine in this process was serving.
         _requests.reset()
     with phase(name):
+        recorder.engines.current.package = "vllm"
         result = call(worker, *args, **kwargs)
         _harvest(worker, method, name, [*args, *kwargs.values()], result)
         return result
