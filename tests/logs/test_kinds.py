@@ -113,7 +113,8 @@ def test_holders_add_up_to_the_card():
         non_torch_bytes=GiB,
         neighbour_bytes=3 * GiB,
     )
-    assert sum(failure.holders.model_dump().values()) + failure.free_bytes == 24 * GiB
+    held = failure.holders.model_dump(exclude_none=True)
+    assert sum(held.values()) + failure.free_bytes == 24 * GiB
 
 
 def test_a_process_in_a_container_is_not_its_own_neighbour():
