@@ -91,7 +91,8 @@ class _Adviser:
         ):
             yield from earlier
             if failure.kind == "startup_free_memory":
-                return
+                yield from self._share_what_is_left()
+            return
         for kinds, pattern, sentence in KNOWN:
             text = squash(failure.message) if failure.kind == "not_memory" else self.text
             if failure.kind in kinds.split() and re.search(pattern, text):
@@ -161,26 +162,36 @@ class _Adviser:
                 "instances one after another, or give each its own GPU."
             )
             return
-        taken = percent = 0
+        taken = 0
         if failure.free_bytes is not None and failure.capacity_bytes:
             taken = failure.capacity_bytes - failure.free_bytes
-            percent = 100 * failure.free_bytes // failure.capacity_bytes
-        lower = f"lower {{share}} to {percent / 100} or less"
-        if 0 < taken < GiB and percent >= 90:
-            yield self.say("The share leaves too little for the engine's own context", lower)
+        if 0 < taken < GiB and self._percent_free >= 90:
+            yield self.say("The share leaves too little for the engine's own context", self._fit)
             return
         if others is not None and failure.evidence == "probe" and others < taken / 2:
             yield (
-                f"This process itself held {format_size(taken - others)} before the engine "
-                "started: free that, or start the engine first."
+                f"This process itself holds {format_size(taken - others)} of the GPU: free that "
+                "and call torch.cuda.empty_cache(), or start the engine first."
             )
         else:
             yield (
                 f"Other processes hold {format_size(others) if others else 'memory'} on the GPU: "
                 "find them with nvidia-smi, and stop them or wait until they have exited."
             )
-        if percent >= 10:
-            yield self.say("The GPU can be shared", lower)
+        yield from self._share_what_is_left()
+
+    def _share_what_is_left(self) -> Iterator[str]:
+        if self._percent_free >= 10:
+            yield self.say("The GPU can be shared", self._fit)
+
+    @property
+    def _percent_free(self) -> int:
+        free, capacity = self.failure.free_bytes, self.failure.capacity_bytes
+        return 100 * free // capacity if free and capacity else 0
+
+    @property
+    def _fit(self) -> str:
+        return f"lower {{share}} to {self._percent_free / 100} or less"
 
     def _small_cache(self) -> Iterator[str]:
         message, context = squash(self.failure.message), self.context

@@ -84,7 +84,7 @@ def _within(exit: Exit, traces: list[Trace], outcome: Outcome, logs: Path) -> Bl
     # A parent that never used the GPU only knows that its child died.
     witnesses = [b for b in blames if b.trace and b.trace.totals and not (b.inferred or b.is_echo)]
     if witnesses:
-        return witnesses[0]
+        return next((b for b in blames if _was_passed_on(b, witnesses[0])), witnesses[0])
 
     log = logs / f"{exit.name}.log"
     if log.exists() and (worker := _KILLED_WORKER.search(log.read_bytes())):
@@ -102,6 +102,14 @@ def _within(exit: Exit, traces: list[Trace], outcome: Outcome, logs: Path) -> Bl
             failure = _from_exit(exit, outcome)
     leaving = own and own.events[-1].get("why", own.events[-1]["event"]) == "exit"
     return Blame(failure, own.events[-1]["time"] if own and leaving else exit.time, exit.name, own)
+
+
+def _was_passed_on(caught: Blame, fatal: Blame) -> bool:
+    """A worker hands a failed call's error to its caller, who raises it."""
+    text = caught.failure.message.partition(": ")[2]
+    repeated = bool(text) and text in fatal.failure.message
+    earlier = caught.is_memory and caught.time < fatal.time
+    return earlier and (repeated or caught.failure.phase == "wake")
 
 
 def last_words(trace: Trace) -> Blame | None:
@@ -135,6 +143,9 @@ def allocations_until(trace: Trace, time: float) -> int:
 
 
 def _did_nothing_after(trace: Trace, event: Event) -> bool:
+    later = (sample for sample in trace.all("sample") if sample["time"] > event["time"])
+    if any((sample["why"], sample["phase"]) == ("phase", "wake") for sample in later):
+        return False  # Waking takes memory, though PyTorch counts no allocation.
     return allocations_until(trace, event["time"]) == allocations_until(trace, float("inf"))
 
 

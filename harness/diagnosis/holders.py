@@ -174,8 +174,8 @@ class Card:
         found = []
         for trace, other in others.items():
             looks = [e for e in trace.events if rank.gpu in e.get("gpus", ())]
-            around = [e for e in looks if e["time"] <= time][-1:]
-            around += [e for e in looks if e["time"] > time][:1]
+            around = [e for e in looks if e["time"] > time][:1]
+            around += [e for e in looks if e["time"] <= time][-1:]
             readings = (MemoryReading.of(look["gpus"][rank.gpu]) for look in around)
             # It may have changed between its two looks, so go by what the failing process saw.
             reading = min(readings, key=lambda reading: abs(reading.process - room))

@@ -30,12 +30,9 @@ def earlier_engines(context: Context, large: int) -> Iterator[str]:
         if earlier.running_bytes > total / 2:
             yield f"{finding}: shut it down and delete it first, or leave room for both."
         else:
-            yield f"{finding}: drop what still refers to that, or give each engine its own process."
+            yield f"{finding}: drop what still refers to that, or start the next in a new process."
         if context.engine.title == "vLLM":
-            yield (
-                "vLLM's engine has a process of its own, whose end frees everything, unless "
-                "VLLM_ENABLE_V1_MULTIPROCESSING is 0."
-            )
+            yield "With VLLM_ENABLE_V1_MULTIPROCESSING=1, vLLM gives each engine its own process."
     for sibling in context.siblings[:1]:
         if sibling.is_earlier_engine and sibling.bytes >= large:
             yield (

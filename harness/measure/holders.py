@@ -29,7 +29,8 @@ def of_gpu(events: Iterable[Event], kind: str, gpu: str) -> list[Event]:
 
 
 def peak_lines(events: list[Event], gpu: str, peak: int) -> list[HeldLine]:
-    seen = of_gpu(events, "peak", gpu)
+    # One that is higher than the peak has counted tensors that were asleep.
+    seen = [event for event in of_gpu(events, "peak", gpu) if _NEAR_PEAK * event["bytes"] <= peak]
     return held_lines(seen[-1]["rows"]) if seen and seen[-1]["bytes"] >= _NEAR_PEAK * peak else []
 
 

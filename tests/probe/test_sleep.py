@@ -16,13 +16,15 @@ from vram_probe import phase
 ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
 sleeper = ctypes.CDLL("{library}")
 allocator = torch.cuda.memory.CUDAPluggableAllocator("{library}", "take", "give")
-pool = torch.cuda.MemPool(allocator._allocator)
-with phase("load"), torch.cuda.use_mem_pool(pool):
-    weights = mib(2048)
-with phase("kv_cache"), torch.cuda.use_mem_pool(pool):
-    cache = mib(12288)
-buffers = mib(100)
-vram_probe.report(weights_bytes=weights.nbytes, kv_cache_bytes=cache.nbytes)
+def start():
+    global pool, weights, cache, buffers
+    pool = torch.cuda.MemPool(allocator._allocator)
+    with phase("load"), torch.cuda.use_mem_pool(pool):
+        weights = mib(2048)
+    with phase("kv_cache"), torch.cuda.use_mem_pool(pool):
+        cache = mib(12288)
+    buffers = mib(100)
+    vram_probe.report(weights_bytes=weights.nbytes, kv_cache_bytes=cache.nbytes)
 def sleep():
     with phase("sleep"):
         sleeper.fall_asleep()
@@ -35,7 +37,7 @@ def wake():
 
 @pytest.fixture(scope="module")
 def engine(record, tmp_path_factory):
-    """Records a program that goes on from an engine with 2 GiB of weights and 12 of cache."""
+    """Records a program that has an engine with 2 GiB of weights and 12 of cache."""
     library = tmp_path_factory.mktemp("sleeper") / "sleeper.so"
     source = Path(__file__).with_name("sleeper.c")
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
@@ -50,6 +52,7 @@ def engine(record, tmp_path_factory):
 
 def test_no_figure_counts_what_is_asleep(engine):
     case = engine("""
+        start()
         for _ in range(6):
             with vram_probe.round():
                 sleep()
@@ -82,7 +85,7 @@ def test_no_figure_counts_what_is_asleep(engine):
     ids=["cached", "alive"],
 )
 def test_a_failed_wake_names_what_took_the_room(engine, work, holder, advice):
-    case = engine(f"sleep()\n{work}\nwake()", code=1)
+    case = engine(f"start()\nsleep()\n{work}\nwake()", code=1)
     failure, held = case["failure"], case["failure"]["holders"]
     assert (case["status"], failure["kind"], failure["phase"]) == ("oom", "driver_oom", "wake")
     assert failure["requested_bytes"] == 12 * GiB > failure["free_bytes"]
@@ -95,8 +98,33 @@ def test_a_failed_wake_names_what_took_the_room(engine, work, holder, advice):
     assert case["metrics"]["peak_device_bytes"] < failure["capacity_bytes"]
 
 
+def test_a_trainer_in_another_process_is_named(engine):
+    body = """
+        import multiprocessing
+        ours, theirs = multiprocessing.Pipe()
+        def work():
+            start(); sleep()
+            theirs.send("asleep"); theirs.recv()
+            try:
+                wake()
+            except RuntimeError as error:
+                theirs.send(str(error)); theirs.recv()
+        multiprocessing.get_context("fork").Process(target=work, daemon=True).start()
+        ours.recv(); mib(12000); ours.send("wake")
+        raise Exception("The call failed: " + ours.recv())
+    """
+    case = engine(body, code=1)
+    failure, [sleeper, trainer] = case["failure"], case["ranks"]
+    assert (failure["kind"], failure["phase"]) == ("driver_oom", "wake")
+    assert failure["rank"] == sleeper["rank"]
+    assert f"Process {trainer['pid']} of this command holds 11.72 GiB" in failure["advice"][0]
+    assert "empty_cache() there" in failure["advice"][0]
+    # They took turns, so their peaks are not added up.
+    assert sleeper["metrics"]["min_headroom_bytes"] > 7 * GiB
+
+
 def test_unmapping_that_nothing_announces_leaves_the_headroom_unknown(engine):
-    case = engine("sleeper.fall_asleep(); step = mib(15000)")
+    case = engine("start(); sleeper.fall_asleep(); step = mib(15000)")
     assert case["metrics"]["peak_reserved_bytes"] == 15100 * MiB
     assert case["metrics"]["min_headroom_bytes"] is case["metrics"]["asleep_bytes"] is None
     assert "unmapped" in case["notes"][-1]
