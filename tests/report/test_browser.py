@@ -111,10 +111,12 @@ def test_memory_over_time_comes_first_with_every_rank_and_the_baseline(show):
     )
 
     page.select_option(".rank", "rank 0")
-    page.check(".even")
+    page.check(".spread")
     drawn = page.eval_on_selector_all(".js-plotly-plot", TRACES)[0]
     assert drawn["Allocated"]["y"][-1] == 6
-    assert drawn["Allocated"]["x"] == pytest.approx(range(22))
+    load, serve = drawn["phases"]["x"]
+    assert serve / load != pytest.approx(10 / 4)
+    assert "not to scale" in page.text_content(".timeline .xtitle")
     assert "rank 7\t20 MiB\t10\tabout 1,234" in page.inner_text(".listing:has-text('Rounds left')")
 
 

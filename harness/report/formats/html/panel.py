@@ -8,6 +8,7 @@ from harness.report.formats.html import memory
 from harness.report.formats.html.chart import Chart
 from harness.report.formats.html.tables import Listing, listings
 from harness.report.formats.html.timeline import TimelineFigure, over_time
+from harness.report.lifetime import Fact, line_facts
 from harness.report.summary import LABELS, Entry, Summary, figure
 from harness.results.model import CaseResult
 
@@ -30,6 +31,13 @@ class Panel:
     charts: list[Chart]
     timeline: TimelineFigure | None
     listings: list[Listing]
+
+    @property
+    def facts(self) -> list[Fact]:
+        """Less the lines at the failure, which have a table and would push the picture down."""
+        failure = self.entry.case.failure
+        tabled = line_facts("lines", failure.lines) if failure else []
+        return [fact for fact in self.entry.facts() if fact not in tabled]
 
 
 def panels(summary: Summary, baseline: Baseline | None) -> list[Panel]:

@@ -12,6 +12,8 @@ from harness.units import format_size
 #: A table's most rows. The run's JSON has them all.
 _ROWS = 10
 _TEST_LINES = 3
+#: A line with less than this share of the largest gets no row.
+_SLIGHT = 0.001
 #: In characters. A parametrised test's id can hold a whole prompt.
 _NAME = 300
 
@@ -61,7 +63,7 @@ def _leak(case: CaseResult) -> Iterator[Listing]:
     ]
     columns = {"": ""} | dict.fromkeys([*parts, "Rounds run", "Rounds left"], "n")
     caption = "Growth of what is held between rounds. Rounds left are until the card is full."
-    yield Listing("Leak per round", columns, rows, caption)
+    yield Listing("Leak per round", columns, rows, caption, wide=True)
     if leaks:
         rank, leak = max(leaks, key=lambda each: each[0].metrics.leak_bytes or 0)
         yield _lines(_on("Lines that leak", case, rank), "Per round", case.leaks or leak.lines)
@@ -82,7 +84,7 @@ def _tests(case: CaseResult) -> Iterator[Listing]:
             [_clip(test.nodeid), format_size(test.retained_bytes), test.leaks[:_TEST_LINES]]
             for test in left[:_ROWS]
         ],
-        _rest([test.retained_bytes for test in left], "test"),
+        _rest([test.retained_bytes for test in left[_ROWS:]], "test"),
         wide=True,
     )
     peaks = sorted(case.tests, key=lambda test: -test.peak_bytes)
@@ -124,7 +126,8 @@ def _retained(case: CaseResult) -> Iterator[Listing]:
 
 
 def _at_peak(case: CaseResult) -> Iterator[Listing]:
-    if rank := _largest(case, lambda rank: rank.peak_lines):
+    rank = _largest(case, lambda rank: rank.peak_lines)
+    if rank and not (case.failure and case.failure.lines == rank.peak_lines):
         caption = "What each line held when the most was allocated."
         yield _lines(_on("Lines at the peak", case, rank), "Held", rank.peak_lines, caption)
 
@@ -147,7 +150,7 @@ def _training(case: CaseResult) -> Iterator[Listing]:
 
 
 def _lines(title: str, heading: str, lines: list[HeldLine], caption: str = "") -> Listing:
-    shown = lines[:_ROWS]
+    shown = [line for line in lines[:_ROWS] if line.bytes >= _SLIGHT * lines[0].bytes]
     counted = any(line.tensors is not None for line in shown)
     rows: list[list[Cell]] = [
         [
@@ -158,8 +161,8 @@ def _lines(title: str, heading: str, lines: list[HeldLine], caption: str = "") -
         for line in shown
     ]
     columns = {"Line": ""} | dict.fromkeys([*["Tensors"] * counted, heading], "n")
-    rest = _rest([line.bytes for line in lines], "line")
-    return Listing(title, columns, rows, f"{caption} {rest}".strip())
+    rest = _rest([line.bytes for line in lines[len(shown) :]], "line")
+    return Listing(title, columns, rows, f"{caption} {rest}".strip(), wide=True)
 
 
 def _largest(case: CaseResult, lines: Callable[[RankResult], list[HeldLine]]) -> RankResult | None:
@@ -172,8 +175,8 @@ def _on(title: str, case: CaseResult, rank: RankResult) -> str:
     return f"{title}, on {rank_name(rank)}" if len(case.ranks) > 1 else title
 
 
-def _rest(sizes: list[int], noun: str) -> str:
-    if not (rest := sizes[_ROWS:]):
+def _rest(rest: list[int], noun: str) -> str:
+    if not rest:
         return ""
     return f"Not shown: {format_size(sum(rest))} in {wording.plural(len(rest), f'more {noun}')}."
 

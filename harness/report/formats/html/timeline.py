@@ -19,6 +19,9 @@ _BLOCK = 512
 _TICK = 1e-6
 #: The card is drawn once a case uses this share of it. Below that it would flatten the curves.
 _NEAR = 0.5
+#: The share of the time axis below which something is hard to see.
+_THIN = 0.05
+_SIZES = {"allocated_bytes", "reserved_bytes", "non_torch_bytes"}
 
 
 @dataclass(frozen=True)
@@ -27,22 +30,23 @@ class TimelineFigure:
     ranks: list[str]
     #: The one that is drawn in full at first.
     first: int
-    #: Whether the samples are spaced evenly at first.
-    even: bool
+    #: Whether the time axis starts out of scale, to give room to what is brief.
+    spread: bool
     caption: str
     data: Json
 
 
 def over_time(case: CaseResult, base: CaseResult | None) -> TimelineFigure | None:
-    ranks = [rank for rank in case.ranks if rank.timeline]
+    ranks = [_with_phase_ends(rank) for rank in case.ranks if rank.timeline]
     if not ranks:
         return None
-    earlier = {(rank.engine, rank.rank): rank for rank in base.ranks} if base else {}
+    before = [_with_phase_ends(rank) for rank in base.ranks if rank.timeline] if base else []
+    earlier = {(rank.engine, rank.rank): rank for rank in before}
     whole = not case.lower_bound and not (base and base.lower_bound)
     drawn = []
     for rank in ranks:
         drawn.append(_rank(case, rank))
-        if (was := earlier.get((rank.engine, rank.rank))) and was.timeline:
+        if was := earlier.get((rank.engine, rank.rank)):
             drawn[-1]["baseline"] = {
                 "seconds": _steps(aligned(was, rank, whole), _TICK),
                 "total": _steps(map(_total, was.timeline), _BLOCK),
@@ -74,7 +78,7 @@ def over_time(case: CaseResult, base: CaseResult | None) -> TimelineFigure | Non
         "ranks": drawn,
     }
     names = [rank_name(rank) for rank in ranks]
-    return TimelineFigure(names, first, _bursty(ranks[first]), " ".join(caption), data)
+    return TimelineFigure(names, first, _cramped(ranks[first]), " ".join(caption), data)
 
 
 def aligned(was: RankResult, now: RankResult, whole: bool) -> list[float]:
@@ -151,10 +155,35 @@ def _rank(case: CaseResult, rank: RankResult) -> Json:
     return found
 
 
-def _bursty(rank: RankResult) -> bool:
-    """Whether a true time axis would squeeze most of the samples into a twentieth of its width."""
+def _cramped(rank: RankResult) -> bool:
+    """Whether a true time axis would leave a phase, or most of the samples, too thin to see."""
     gaps = sorted(b.seconds - a.seconds for a, b in pairwise(rank.timeline))
-    return len(gaps) > 3 and 20 * sum(gaps[: 2 * len(gaps) // 3]) < sum(gaps)
+    widths = [end - start for start, end in _phase_spans(rank)]
+    if len(gaps) > 3:
+        widths.append(sum(gaps[: 2 * len(gaps) // 3]))
+    return any(width < _THIN * sum(gaps) for width in widths)
+
+
+def _phase_spans(rank: RankResult) -> list[tuple[float, float]]:
+    """The start and end of each phase that another mark ends."""
+    marks = (mark for mark in rank.marks if mark.kind == "phase")
+    return [(mark.seconds, after.seconds) for mark, after in pairwise(marks) if mark.label]
+
+
+def _with_phase_ends(rank: RankResult) -> RankResult:
+    """Thinning may drop a phase's last sample, and its memory would seem to be the next one's."""
+    if _lacks_phases(rank):
+        return rank
+    known = {point.seconds for point in rank.timeline}
+    # The last phase's row may be from before a teardown within it.
+    rows = [row for row in rank.phases if row.phase != "unknown"][:-1]
+    ends = [
+        TimelinePoint(seconds=end, **row.model_dump(include=_SIZES))
+        for row, (start, end) in zip(rows, _phase_spans(rank), strict=False)
+        if end not in known and abs(row.start_seconds - start) < 0.001
+    ]
+    points = sorted(rank.timeline + ends, key=lambda point: point.seconds)
+    return rank.model_copy(update={"timeline": points})
 
 
 def _lacks_phases(rank: RankResult) -> bool:

@@ -46,34 +46,43 @@ function heldAt({ seconds, total }, at) {
   return total[Math.max(seconds.findLastIndex((each) => each <= at), 0)];
 }
 
-// Where a time goes on the x axis. With `even`, each sample takes the same width.
-function clock(ranks, shown, even) {
+// Where a time goes on the x axis. With `spread`, samples are evenly spaced, and each phase or
+// test gets an equal share besides.
+function clock(ranks, shown, spread) {
   const moments = (rank) => [...rank.seconds, ...Object.values(rank.marks).flat().map((mark) => mark.at)];
   const all = ranks.flatMap(moments);
   const [start, end] = [Math.min(...all), Math.max(...all)];
   const digits = end - start < 10 ? 3 : end - start < 1000 ? 2 : 1;
   const say = (at) => `${at.toFixed(digits)} s`;
   const title = (more) => ({ text: `since the launch${more}`, font: { size: 11 }, standoff: 4 });
-  if (!even || start === end) {
+  if (!spread || start === end) {
     const pad = (end - start) / 100 || 1;
     return { x: (at) => at, say, axis: { range: [start - pad, end + pad], ticksuffix: " s", title: title("") } };
   }
   // Another engine may have run before or after this one, and needs room too.
   const outside = all.filter((at) => at < shown.seconds[0] || at > shown.seconds.at(-1));
   const others = outside.sort((a, b) => a - b).filter((_, i) => i % ranks.length === 0);
-  const starts = [...shown.marks.phase, ...shown.marks.test].map((mark) => mark.at);
-  const knots = [...new Set([start, end, ...shown.seconds, ...starts, ...others])].sort((a, b) => a - b);
-  const places = knots.map((_, i) => i);
-  const tickvals = places.filter((i) => i % Math.ceil(knots.length / 8) === 0);
-  const last = knots.length - 1;
-  const ticktext = tickvals.map((i) => say(knots[i]));
+  const edges = [...shown.marks.phase, ...shown.marks.test].map((mark) => mark.at);
+  const knots = [...new Set([start, end, ...shown.seconds, ...edges, ...others])].sort((a, b) => a - b);
+  const widths = knots.map((_, i) => Math.min(i, 1));
+  const named = [...stretches(shown, "phase"), ...stretches(shown, "test")];
+  for (const { at, until } of named) {
+    const own = [...knots.keys()].filter((i) => knots[i] > at && knots[i] <= until);
+    for (const i of own) widths[i] += (1.5 * knots.length) / named.length / own.length;
+  }
+  const places = summed(widths, 1);
+  const last = places.at(-1);
+  const tickvals = Array.from({ length: 8 }, (_, i) => (last * i) / 8);
+  const ticktext = tickvals.map((place) => say(along(places, knots, place)));
   const axis = { range: [-last / 100, last * 1.01], tickvals, ticktext, title: title(", not to scale") };
   return { x: (at) => (at > end ? last * 2 : along(knots, places, at)), say, axis };
 }
 
 function reading(rank, i, time, thinned) {
   const at = rank.seconds[i];
-  const [phase, round, test] = ["phase", "round", "test"].map((kind) => rank.marks[kind].findLast((mark) => mark.at <= at));
+  // A sample at the very start of a phase is what the one before it left.
+  const phase = rank.marks.phase.findLast((mark) => mark.at < at);
+  const [round, test] = [rank.marks.round, rank.marks.test].map((marks) => marks.findLast((mark) => mark.at <= at));
   const where = [`<b>${rank.name}</b> at ${time.say(at)}`, phase?.label && !thinned.phase && plain(phase.label), round && `after round ${plain(round.label)}`];
   const base = rank.baseline;
   const nearest = (mark) => Math.round(along(rank.seconds, [...rank.seconds.keys()], mark.at)) === i;
@@ -112,7 +121,7 @@ function lanes(rank, time, { thinned, left }) {
     marker: { color: marks.map((mark, i) => colour(tone?.(mark) || (i % 2 ? "--lane2" : "--lane1"))), line: { width: 0 } },
   });
   const phase = (mark) => plain(mark.label) + (thinned.phase ? " and others" : "");
-  const test = (mark) => plain([...mark.label.split("[")[0].split("::").at(-1)].slice(0, 40).join("")) + (thinned.test ? " …" : "");
+  const test = (mark) => plain([...mark.label.split("[")[0].split("::").at(-1).replace(/^test_/, "")].slice(0, 24).join("")) + (thinned.test ? " …" : "");
   const kept = new Map(left);
   const about = ({ label }) => [
     plain(label), kept.has(label) && `left ${size(kept.get(label))} behind`, thinned.test && "and any unmarked tests after it",
@@ -172,7 +181,7 @@ function limit(y, text, side) {
 function overTime(figure, stored) {
   const ranks = stored.ranks.map((rank) => unpack(rank, stored));
   const shown = ranks[figure.querySelector(".rank")?.selectedIndex ?? 0];
-  const time = clock(ranks, shown, figure.querySelector(".even").checked);
+  const time = clock(ranks, shown, figure.querySelector(".spread").checked);
   const most = Math.max(...ranks.flatMap((rank) => [...rank.total, ...(rank.baseline?.total ?? [])]));
   const asked = ranks.some((rank) => rank.asked && rank.marks.oom.length);
   const top = Math.max(most, stored.near ? shown.capacity * (asked ? 1.1 : 1) : 2 ** 20);
