@@ -82,9 +82,9 @@ def test_searches_are_drawn_and_text_stays_text(show):
     assert samples.MARKUP in page.locator(".search .xtitle").last.text_content()
 
 
-def hovered(page, share):
-    """The label that appears with the pointer this far along memory over time."""
-    area = page.locator(".timeline .nsewdrag").first
+def hovered(page, share, subplot="xy"):
+    """The label that appears with the pointer this far along memory over time, or its strips."""
+    area = page.locator(f".timeline .nsewdrag[data-subplot={subplot}]")
     box = area.bounding_box()
     area.hover(position={"x": share * box["width"], "y": box["height"] / 2})
     return page.text_content(".timeline .hovertext")
@@ -130,6 +130,8 @@ def test_tests_and_the_oom_are_marked_and_their_text_stays_text(show):
     assert drawn["OOM"]["x"] == pytest.approx([5.5])
     assert drawn["OOM"]["text"] == ["OOM, asking for 1.00 GiB"]
     assert f"tests/test_model.py::{samples.MARKUP}" in hovered(page, 0.45)
+    page.wait_for_timeout(100)  # plotly.js passes over a move that follows another at once.
+    assert "[2]left 600 MiB behind" in hovered(page, 0.45, "xy2")
     assert page.locator("#x").count() == 0
     assert samples.MARKUP in page.text_content(".listing:has-text('left memory behind') .held")
 

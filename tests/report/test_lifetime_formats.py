@@ -77,6 +77,13 @@ def test_the_oom_is_on_the_engine_that_ran_out_with_all_that_training_held():
     assert "refused" not in memory.parts(case, case.ranks[0])
 
 
+def test_an_oom_that_only_the_log_shows_is_said_to_be_unmarked():
+    case = lifetimes.suite()
+    assert "not marked" not in timeline.over_time(case, None).caption
+    case.ranks[0].marks.pop()
+    assert "not marked" in timeline.over_time(case, None).caption
+
+
 def test_a_full_timeline_adds_little_to_the_page():
     cases = (lifetimes.served({}, rounds=rounds) for rounds in (1, 119))
     short, long = (len(html.render(samples.run([case]))) for case in cases)

@@ -57,6 +57,8 @@ def over_time(case: CaseResult, base: CaseResult | None) -> TimelineFigure | Non
     capacity = min(rank.capacity_bytes for rank in ranks)
     near = most >= _NEAR * capacity or case.status == "oom"
     caption = [] if near else [f"The card holds {format_size(capacity)}."]
+    if case.status == "oom" and not any(map(_ran_out, ranks)):
+        caption.append("The OOM is not marked, as its moment is not known.")
     if any("baseline" in rank for rank in drawn):
         caption.append("The baseline's time is stretched to match this run's.")
     caption.append("Drag to zoom, and double-click to go back.")
@@ -122,14 +124,15 @@ def _moments(rank: RankResult) -> dict[tuple[str, str, int], float]:
 def _telling(case: CaseResult, ranks: list[RankResult]) -> RankResult:
     """The rank that ran out, else the one that leaks most, else the one with least headroom."""
     failed = case.failure.rank if case.failure else None
-    died = [
-        rank for rank in ranks if any(m.kind == "oom" and m.label == "fatal" for m in rank.marks)
-    ]
-    if died:
+    if died := list(filter(_ran_out, ranks)):
         return min(died, key=lambda rank: rank.rank != failed)
     if failed is None and any(rank.metrics.leak_bytes for rank in ranks):
         return max(ranks, key=lambda rank: rank.metrics.leak_bytes or 0)
     return focus(case.model_copy(update={"ranks": ranks}))
+
+
+def _ran_out(rank: RankResult) -> bool:
+    return any(mark.kind == "oom" and mark.label == "fatal" for mark in rank.marks)
 
 
 def _rank(case: CaseResult, rank: RankResult) -> Json:

@@ -225,7 +225,9 @@ function overTime(figure, stored) {
   const plot = 250 + LANE * strips.length;
   const split = 250 / plot;
   const layout = {
-    height: plot + 90, shapes, barmode: "overlay", hovermode: "x", hoverdistance: -1, dragmode: "zoom",
+    height: plot + 90, shapes, barmode: "overlay", hovermode: "x", dragmode: "zoom",
+    // With no limit at all, plotly.js takes the last bar of a strip for the nearest.
+    hoverdistance: 2000,
     uniformtext: { mode: "hide", minsize: 11 },
     margin: { t: 6 },
     hoverlabel: { align: "left", bgcolor: colour("--card"), bordercolor: colour("--muted"), font: { color: colour("--ink") } },
