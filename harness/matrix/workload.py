@@ -12,7 +12,7 @@ LaunchMode = Literal["per_rank", "once"]
 CompileCache = Literal["cold", "warm"]
 ServingMode = Literal["offline", "server"]
 #: Stands for `{port}` in a filled workload, until the node has picked one.
-FREE_PORT = "\0port"
+FREE_PORT = "@VRAM_FREE_PORT@"
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from contextlib import suppress
 from vram_probe.protocol import EVENTS_VARIABLE
 
 from .markers import ROUND_NUMBER_VARIABLE
+from .server import own_group
 
 _TAIL_BYTES = 4096
 _POLL_SECONDS = 0.05
@@ -24,7 +25,7 @@ def run_load(argv: list[str], number: int, abandon: Callable[[], object]) -> tup
     env = {name: value for name, value in os.environ.items() if name != EVENTS_VARIABLE}
     env[ROUND_NUMBER_VARIABLE] = str(number)
     with subprocess.Popen(
-        argv, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+        argv, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, preexec_fn=own_group
     ) as process:
         assert process.stdout
         pipe, tail = process.stdout.fileno(), b""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -9,6 +10,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
 _POLL_SECONDS = 0.02
 #: For the server to end its workers in its own way, and then for whatever is left.
 _STOP_SECONDS, _LEFTOVER_SECONDS = 10.0, 3.0
@@ -22,7 +25,7 @@ class Server:
             for rank in range(ranks or 0)
         )
         self._processes = [
-            subprocess.Popen(argv, env={**os.environ, **own}, start_new_session=True)
+            subprocess.Popen(argv, env={**os.environ, **own}, preexec_fn=own_group)
             for own in list(numbered) or [{}]
         ]
 
@@ -50,6 +53,12 @@ class Server:
                 os.killpg(process.pid, number)
                 reached = True
         return reached
+
+
+def own_group() -> None:
+    """In a new child. It leaves our process group, so it must be told if we die."""
+    os.setpgid(0, 0)
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def wait_until(condition: Callable[[], object], seconds: float) -> bool:
