@@ -24,6 +24,7 @@ def test_a_server_finishes_every_request_sleeps_and_does_not_leak(tmp_path):
     )
     [case] = harness_json("run", matrix, "--emulate", "1xL4", cwd=tmp_path, timeout=1200)["cases"]
     assert (case["status"], case["metrics"]["leak_bytes"]) == ("pass", 0)
+    assert case["metrics"]["min_headroom_bytes"] > 0
     [rank] = case["ranks"]
     assert (rank["rounds"], rank["engine_figures"]["scheduled_requests"]) == (8, 8 * 5)
     assert {"serve", "sleep", "wake"} <= {row["phase"] for row in rank["phases"]}

@@ -14,7 +14,7 @@ _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 _POLL_SECONDS = 0.02
 #: For the server to end its workers in its own way, and then for whatever is left.
-_STOP_SECONDS, _LEFTOVER_SECONDS = 10.0, 3.0
+_STOP_SECONDS, _LEFTOVER_SECONDS = 30.0, 3.0
 
 
 class Server:

@@ -10,21 +10,26 @@ from typing import Any
 
 from .vllm_setup import engine_arguments
 
+#: By default some releases kill their workers in mid-teardown, which leaves the record unfinished.
+_SHUTDOWN_SECONDS = 25
+
 
 def main(order: dict[str, Any], model: str, cache: str, port: str) -> None:
+    from vllm import AsyncEngineArgs
     from vllm.entrypoints.cli.main import main as command_line
 
     arguments = engine_arguments(order, model, cache, for_text=True)
     model = arguments.pop("model")
-    sys.argv = ["vllm", "serve", model, "--host", "127.0.0.1", "--port", port, *_flags(arguments)]
+    defaults = {field.name: field.default for field in dataclasses.fields(AsyncEngineArgs)}
+    if "shutdown_timeout" in defaults:
+        arguments.setdefault("shutdown_timeout", _SHUTDOWN_SECONDS)
+    address = ["--host", "127.0.0.1", "--port", port]
+    sys.argv = ["vllm", "serve", model, *address, *_flags(arguments, defaults)]
     print("Starting", *sys.argv, flush=True)
     command_line()
 
 
-def _flags(arguments: dict[str, Any]) -> Iterator[str]:
-    from vllm import AsyncEngineArgs
-
-    defaults = {field.name: field.default for field in dataclasses.fields(AsyncEngineArgs)}
+def _flags(arguments: dict[str, Any], defaults: dict[str, Any]) -> Iterator[str]:
     for name, value in arguments.items():
         flag = name.replace("_", "-")
         if value is False:
