@@ -26,7 +26,7 @@ def under_load(
         "rehearsal": not server.probed,
     }
     log = Attachment(f"logs/{server.name}.log")
-    argv = [python, "-m", "vram_scripts.serving", json.dumps(order), log, ready]
+    argv: list[Value] = [python, "-m", "vram_scripts.serving", json.dumps(order), log, ready]
     programs = tuple(str(words[0]) for words in (server.argv, load) if words)
     return replace(server, argv=[*argv, *server.argv, *load], programs=programs)
 

@@ -88,7 +88,7 @@ def _finish(engine: Any, requests: list[str], length: int) -> None:
 def _shut_down(llm: Any) -> None:
     """Through the outermost object that has a way to, in this release."""
     engine = llm.llm_engine
-    inner = (getattr(engine, name, None) for name in ("engine_core", "model_executor"))
+    inner = [getattr(engine, name, engine) for name in ("engine_core", "model_executor")]
     next(owner for owner in (llm, engine, *inner) if hasattr(owner, "shutdown")).shutdown()
 
 
