@@ -1,0 +1,28 @@
+name: GB200
+device_name: NVIDIA GB200
+memory: {total: 189471 MiB, reserved: 738 MiB, context: 602 MiB}
+chip:
+  major: 10
+  minor: 0
+  multiprocessors: 152
+  threads_per_multiprocessor: 2048
+  blocks_per_multiprocessor: 32
+  shared_memory_per_multiprocessor: 228 KiB
+  l2_cache: 126 MiB
+  clock_mhz: 2062
+  memory_clock_mhz: 3996
+  memory_bus_bits: 7936
+modules: {first_kernel: 106 MiB}
+handles: {cublas: 66 MiB}
+links: {peer_access: true, nvlinks: 18, multicast_page: 512 MiB}
+nccl: {communicator: 388 MiB, channels: 24}
+sources:
+  memory.total: published nvidia-smi output
+  memory.reserved: NVML's total less the 184.31 GiB that CUDA reports in published logs
+  memory.context: estimate, an H100's 0.51 GiB scaled by multiprocessors
+  chip: estimate, but for the capability and multiprocessors, which are from published output
+  modules.first_kernel: estimate, an H200's 92 MiB scaled by resident threads
+  handles.cublas: estimate, as measured on an H200
+  links: estimate, for a board behind an NVSwitch
+  nccl.communicator: estimate, as measured on an H200 with one rank
+  nccl.channels: estimate, for NVLink
