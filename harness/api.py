@@ -20,9 +20,10 @@ from harness.report.terminal import console, text
 from harness.results.changes import Comparison
 from harness.results.folder import RunFolder, open_run
 from harness.results.model import BoundarySearch, ParamsBisect, RevisionBisect, Run
+from harness.run.boxes import Sessions
 from harness.run.reruns import hold_against, learn_noise
 from harness.run.runner import Runner
-from harness.run.session import Options, Session, open_session
+from harness.run.session import Options, Session
 from harness.run.sharding import Shard, share, taking, tasks_of
 from harness.search import boundary, params
 from harness.search.commits import Commits
@@ -99,6 +100,8 @@ def run_matrix(
     progress = LiveProgress(console(stderr=True), None if ends else len(cases) * repeat)
     with ExitStack() as stack:
         built, others = ([], [*cases, *ends]) if revs else (cases, ends)
+        if not cases:  # An empty shard is of the same kind as the rest, so that they merge.
+            others = [case for case in selected.values() if case.box][:1]
         runner = stack.enter_context(
             _runner(matrix, matrix.name, options, built, others, progress, len(cases))
         )
@@ -300,7 +303,7 @@ def open_search(
             runner.folder.finish(runner.folder.run.cases)
 
 
-def announce(session: Session, folder: RunFolder, count: int | None) -> None:
+def announce(session: Session | Sessions, folder: RunFolder, count: int | None) -> None:
     """Says which GPUs are used. A search has no count."""
     errors = console(stderr=True)
     if session.notice:
@@ -320,17 +323,22 @@ def _runner(
     count: int | None,
 ) -> Iterator[Runner]:
     """Refuses what cannot start before it makes a folder. `others` need only fit the box."""
-    with open_session(options, matrix) as session:
-        matrix.check_fits([*cases, *others], session.widest)
-        matrix.check_cards((gpu.name, m.profile) for m in session.machines for gpu in m.gpus)
+    with ExitStack() as stack:
+        sessions = Sessions(options, matrix, [*cases, *others], stack)
+        sessions.check_fits([*cases, *others])
+        matrix.check_cards(sessions.cards)
         matrix.check_models([*cases, *others])
         checkout = Checkout.around(Path.cwd())
-        planner = Planner(checkout, options.python, stacks=options.stacks, machine=session.identity)
-        session.check_workloads(cases, planner)
+        planner = Planner(
+            checkout, options.python, stacks=options.stacks, machines=sessions.identities
+        )
+        sessions.check_workloads(cases, planner)
         out = Path(options.out) if options.out else None
-        with RunFolder.held(out, name, session.box, session.emulated, options.resume) as folder:
-            announce(session, folder, count)
-            yield Runner(session.pool, folder, planner, progress)
+        about = (out, name, sessions.label, sessions.first.emulated)
+        with RunFolder.held(*about, options.resume, any_box=sessions.named) as folder:
+            announce(sessions, folder, count)
+            pool, pools = sessions.first.pool, sessions.pools
+            yield Runner(pool, folder, planner, progress, pools=pools, seats=sessions.seats)
 
 
 def _making(

@@ -78,7 +78,7 @@ class Stage:
         for path in self.matrices:
             matrix = load_matrix(path, self.settings)
             tasks = tasks_of(matrix.select(self.keyword))
-            for kind in ("emulated", "real") if self.on == "both" else (self.on,):
+            for kind in self._kinds(tasks):
                 key = f"{self.key}-{_slug(matrix.name)}-{kind}"
                 if key in lanes:
                     other = lanes[key].matrix.path
@@ -131,6 +131,18 @@ class Stage:
             if queues.setdefault(int(match[1]), match[2]) != match[2]:
                 raise BadInput(f"--queue names two queues for {match[1]} GPUs; keep one")
         return queues
+
+    def _kinds(self, tasks: Sequence[Task]) -> Sequence[str]:
+        """Cases that have a box of their own have no place on real GPUs."""
+        boxed = [task.case for task in tasks if task.case.box]
+        if self.on == "emulated" or (self.on == "both" and len(boxed) == len(tasks)):
+            return ["emulated"]
+        if boxed:
+            raise BadInput(
+                f"case {boxed[0].id} has box={boxed[0].box}, which is always emulated. Pass --on "
+                "emulated, or leave it out with -k or --set box=null."
+            )
+        return ["emulated", "real"] if self.on == "both" else ["real"]
 
     def _box(self, matrix: Matrix, tasks: Sequence[Task]) -> str:
         """As `--emulate` takes it. Buildkite sets CI, under which nothing is emulated unasked."""

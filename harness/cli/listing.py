@@ -23,6 +23,7 @@ def command(
         from harness.emulator import parse_box
 
         loaded.check_fits(cases, parse_box(emulate, Path.cwd()).count)
+    loaded.check_fits((case for case in cases if case.box), 0)
     if as_json:
         print(json.dumps({"cases": [{"id": case.id, "params": case.params} for case in cases]}))
         return

@@ -34,6 +34,7 @@ class Platform(BaseModel):
     torch: str | None = None
     engine: str | None = None
     allocator: str | None = None
+    box: str | None = None
 
 
 class RankFigures(BaseModel):

@@ -14,7 +14,7 @@ from harness.units import magnitude
 #: An engine's parts come first. Headroom, KV tokens and the peaks only follow from them.
 _ORDER = sorted(METRICS, key=lambda m: (METRICS[m].gated != "always", METRICS[m].lower_is_worse))
 #: A difference in these makes figures incomparable. The others may be the change under test.
-_DECISIVE = ("emulated", "gpu", "driver", "compile_cache")
+_DECISIVE = ("emulated", "gpu", "driver", "compile_cache", "box")
 _NOTED = ("torch", "engine", "allocator")
 
 _Entry = TypeVar("_Entry", CaseFigures, BoundaryFigures)

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from harness.matrix.boxes import BOX, is_box
 from harness.matrix.checks import check_case
 from harness.matrix.document import read_assignment
 from harness.matrix.location import Location, suggest
@@ -71,6 +72,14 @@ class Case:
         return gpu_count(self.settings)
 
     @property
+    def box(self) -> str | None:
+        """The emulated GPUs that it names for itself. None runs on those of the invocation."""
+        value = value_of(self.settings, BOX)
+        if value is None or not self.plan.vocabulary.understands(BOX):
+            return None
+        return str(value) if self.workload.kind != "command" or is_box(value) else None
+
+    @property
     def workload(self) -> Workload:
         return self.plan.workload
 
@@ -101,7 +110,7 @@ class Case:
 
     def receives(self, name: str) -> bool:
         """Whether a change to this parameter can change what runs."""
-        if name in self.placeholders or name in ("gpus", "cotenant"):
+        if name in self.placeholders or name in ("gpus", "cotenant", BOX):
             return True
         if self.workload.load and name in ("rounds", *TRAFFIC):
             return name == "rounds"

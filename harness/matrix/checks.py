@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from harness.emulator import BoxSpec, parse_box
 from harness.errors import BadInput
 from harness.matrix import placeholders, servers
+from harness.matrix.boxes import BOX
 from harness.matrix.location import Location, suggest
 from harness.matrix.parameters import (
     BUILT_IN,
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 def check_case(case: Case) -> None:
     """Everything that can be known without the network or the box."""
     _check_placeholders(case)
+    box_of(case)
     _check_port(case)
     _check_ready(case)
     if case.workload.kind != "command":
@@ -39,14 +42,27 @@ def check_case(case: Case) -> None:
         )
 
 
+def box_of(case: Case) -> BoxSpec | None:
+    """The case's own box. A profile's path starts at the matrix's folder."""
+    if (box := case.box) and box not in case.plan.boxes:
+        try:
+            case.plan.boxes[box] = parse_box(box, case.base)
+        except BadInput as error:
+            raise case.settings[BOX].at.error(f"{BOX}: {error}") from None
+    return case.plan.boxes[box] if box else None
+
+
 def check_gpus(case: Case, available: int) -> None:
+    """`available` is for a case that has no box of its own."""
+    own = box_of(case)
+    available, box = (own.count, f"its box, {case.box},") if own else (available, "the box")
     if case.gpus > available:
         factors = [name for name in ("dp", "tp", "pp") if value_of(case.settings, name, 1) > 1]
         name = "gpus" if value_of(case.settings, "gpus") else next(iter(factors), "gpus")
         raise _error(
             case,
             name,
-            f"it needs {case.gpus} GPUs and the box has {available}. "
+            f"it needs {case.gpus} GPUs and {box} has {available}. "
             "Exclude the case, leave it out with -k, or use a larger box.",
         )
 

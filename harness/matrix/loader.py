@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harness.errors import BadInput
 from harness.matrix.axis import read_axis
+from harness.matrix.boxes import BOX, read_box
 from harness.matrix.cards import CardNames
 from harness.matrix.case import Case
 from harness.matrix.checks import check_case, check_gpus, check_model, check_placeholder_names
@@ -117,6 +118,15 @@ def _read_overrides(overrides: Sequence[str], grid: Grid, vocabulary: Vocabulary
     for name, setting in changes.items():
         if name not in known and not vocabulary.understands(name):
             raise setting.at.error(f"the matrix has no parameter {name!r}. {suggest(name, known)}")
+        if (
+            name == BOX
+            and setting.value is not None
+            and BOX not in (*grid.names(), *vocabulary.placeholders)
+        ):
+            try:  # Only a matrix can make the name a command's own.
+                read_box(setting.value)
+            except ValueError as error:
+                raise setting.at.error(f"{BOX}: {error}") from None
     return changes
 
 

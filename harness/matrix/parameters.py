@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harness.matrix import labels, values
+from harness.matrix.boxes import BOX, read_box, read_commands_box
 from harness.matrix.kinds import kinds_where, workload_kinds
 from harness.matrix.location import Location, locate, suggest
 from harness.matrix.sizes import graph_sizes
@@ -83,6 +84,7 @@ PARAMETERS = {
     ),
     "restarts": Parameter(values.count, "Shuts the engine down and starts it again, this often."),
     "layers": Parameter(values.whole, "Cuts the model to this many layers."),
+    BOX: Parameter(read_box, "The emulated GPUs that the case runs on, such as 1xH100."),
     "cotenant": Parameter(
         values.size, "Memory that a neighbour holds on each GPU.", labels.bytes_label, 0
     ),
@@ -97,9 +99,11 @@ _UNORDERED = (
     "sleep",
     "restarts",
     "layers",
+    BOX,
 )
 _ORDER = {name: index for index, name in enumerate(PARAMETERS) if name not in _UNORDERED}
 _FREE = Parameter(values.free, "A parameter of the user's own.")
+_COMMANDS_BOX = Parameter(read_commands_box, "A box, or else a parameter of the user's own.")
 _ARGUMENT = Parameter(values.argument, "An argument of vLLM's.")
 _SIZE_ARGUMENT = Parameter(values.size, "A size argument of vLLM's.", label=labels.bytes_label)
 
@@ -153,6 +157,8 @@ class Vocabulary:
 
     def parameter(self, name: str) -> Parameter:
         if self.understands(name):
+            if name == BOX and self.kind == "command":
+                return _COMMANDS_BOX
             if name in PARAMETERS:
                 return PARAMETERS[name]
             return _SIZE_ARGUMENT if name.endswith("_bytes") else _ARGUMENT
@@ -162,12 +168,14 @@ class Vocabulary:
         """Whether the harness reads it. To a command, any other name is the user's own."""
         if name == "rounds" and self.has_load:
             return True
+        if name == BOX:  # A workload that is handed {box} has its own use for the name.
+            return BOX not in self.placeholders
         kind = workload_kinds()[self.kind]
         return name in kind.parameters or bool(kind.package and name.startswith(ENGINE_ARGS))
 
     def known(self) -> list[str]:
         """The names to offer for a misspelt one."""
-        own = sorted(self.placeholders.difference(BUILT_IN, PARAMETERS))
+        own = sorted(self.placeholders.difference(BUILT_IN, PARAMETERS.keys() - {BOX}))
         return [name for name in PARAMETERS if self.understands(name)] + own
 
     def labels_of(self, name: str, settings: Mapping[str, Setting]) -> set[str]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from harness.emulator import BoxSpec
 from harness.matrix import placeholders, servers
 from harness.matrix.location import Location
 from harness.matrix.parameters import Vocabulary
@@ -33,6 +34,8 @@ class Plan:
     boundaries: tuple[DeclaredBoundary, ...] = ()
     #: Models that were already read; None for one that is still on the hub.
     shapes: dict[str, Shape | None] = field(default_factory=dict, compare=False)
+    #: Boxes that were already read.
+    boxes: dict[str, BoxSpec] = field(default_factory=dict, compare=False)
 
 
 def read_plan(spec: MatrixSpec, document: Any, base: Path, start: Location) -> Plan:

@@ -24,6 +24,7 @@ from harness.report.comparison import comparison_block
 from harness.report.terminal import case_details, console
 from harness.results.changes import Comparison
 from harness.results.model import CaseResult
+from harness.run.boxes import own_choice
 
 if TYPE_CHECKING:
     from harness.results.model import BoundarySearch, ParamsBisect
@@ -158,8 +159,8 @@ class Vram:
         return result
 
     def _work(self, function: Callable[..., _T], case: Case, *arguments: Any) -> _T:
-        choice = self._choices.get(case.plan.at.source, self._choice)
         with self._plain_errors():
+            choice = self._choice_for(case)
             if self._scope and case.gpus > len(self._scope.gpus):
                 raise BadInput(f"{case.id} needs {case.gpus} GPUs; raise the test's vram(gpus=)")
             _skip_if_too_few(case.gpus, self._describe(choice))
@@ -168,6 +169,17 @@ class Vram:
             group = self._group + (f"#{n}" if (n := self._runs[case.id]) > 1 else "")
             result: _T = self._ask(Work(choice, self._scope, group, function, case, arguments))
             return result
+
+    def _choice_for(self, case: Case) -> GpuChoice:
+        if not case.box:
+            return self._choices.get(case.plan.at.source, self._choice)
+        choice = own_choice(case, self._options)
+        if self._pinned and choice.box != self._choice.decide():
+            raise BadInput(
+                f"case {case.id} has box={case.box}, and the test's vram marker ties it to other "
+                "GPUs. Remove one of them."
+            )
+        return choice
 
     def _describe(self, choice: GpuChoice) -> Description:
         with self._plain_errors():

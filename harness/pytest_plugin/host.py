@@ -41,7 +41,7 @@ from harness.workloads.planner import Planner
 
 _T = TypeVar("_T")
 #: Boxes of several sizes may share the cluster. Their leases keep each case to its own box.
-_EMULATED_RAY_GPUS = 16
+_RAY_GPUS = 16
 
 
 class Host:
@@ -117,7 +117,7 @@ class Host:
         folder = self._in_main_thread(lambda: self._run_folder(session))
         if work.scope:
             pool = ScopedPool(pool, work.scope)
-        runner = Runner(pool, folder, self._planner, group=work.group)
+        runner = Runner(pool, folder, self._planner, group=work.group, pools={work.case.box: pool})
         with ThreadPoolExecutor(1) as thread:
             future = thread.submit(work.function, runner, work.case, *work.arguments)
             while not wait([future], timeout=0.1).done:
@@ -130,8 +130,7 @@ class Host:
     def _session(self, choice: GpuChoice) -> Session:
         box = choice.decide()
         if box not in self._sessions:
-            ray_gpus = _EMULATED_RAY_GPUS if box else None
-            self._sessions[box] = Session(self._settings.options, choice, self._stack, ray_gpus)
+            self._sessions[box] = Session(self._settings.options, choice, self._stack, _RAY_GPUS)
         return self._sessions[box]
 
     def _run_folder(self, session: Session) -> RunFolder:

@@ -12,6 +12,7 @@ from rich.console import Console
 
 from harness.metrics import METRICS, Metrics, format_metric
 from harness.report import bisect, wording
+from harness.report.cards import card_table
 from harness.report.comparison import coverage, headline
 from harness.report.growth import graph_words
 from harness.report.lifetime import leaks, lifetime_facts, line_facts
@@ -151,7 +152,8 @@ class Summary:
     def cautions(self) -> list[str]:
         """What a reader should know before relying on the verdict."""
         found = list(self.run.comparison.reasons) if self.run.comparison else []
-        if any(case.profile_checked is False for case in self.run.cases):
+        unchecked = any(case.profile_checked is False for case in self.run.cases)
+        if unchecked and not card_table(self.run):  # That says which cards are.
             found.append(wording.UNCHECKED)
         return found
 

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from harness.metrics import METRICS, Metrics
-from harness.report import wording
+from harness.report import cards, wording
 from harness.report.lifetime import Fact, detail_facts, leaks, lifetime_facts, line_facts
 from harness.results.failure import Failure
 from harness.results.model import CaseResult, RankResult, Run
@@ -65,7 +65,9 @@ def print_run(out: Console, run: Run, detail: bool = False) -> None:
     out.print()
     for note, count in common.items():
         out.print(text(f"{count} cases: {note}", "yellow"))
-    if any(case.profile_checked is False for case in run.cases):
+    if compared := cards.card_table(run):
+        out.print(_card_table(compared), text(" ".join(compared.key), "dim"), "", sep="\n")
+    elif any(case.profile_checked is False for case in run.cases):
         out.print(wording.UNCHECKED, style="yellow")
     bad = any(case.findings or case.status == "skipped" for case in run.cases)
     leaking = sum(map(leaks, run.cases))
@@ -187,6 +189,17 @@ def case_table(cases: list[CaseResult]) -> RenderableType:
         cut = " + marks a figure cut short." * any(c.lower_bound and c.ranks for c in cases)
         lines.append(Text(f"GiB, on each case's worst rank. alloc. is the peak.{cut}", "dim"))
     return Group(*lines)
+
+
+def _card_table(compared: cards.CardTable) -> Table:
+    headings = [name if name.startswith("KV") else name.lower() for name in cards.FIGURES]
+    table = plain_table(["card", "fits"], headings)
+    table.add_column("doubts", style="yellow")
+    table.title = cards.TITLE
+    for row in compared.rows:
+        verdict = text(row.verdict, {True: "green", False: "red", None: "yellow"}[row.fits])
+        table.add_row(text(row.name), verdict, *row.figures, ", ".join(row.marks))
+    return table
 
 
 def _rank_table(case: CaseResult) -> Table:

@@ -57,6 +57,8 @@ def outcome(result: CaseResult | Probe) -> str:
 
 def hardware(run: Run) -> str:
     """Such as `emulated 4xL4`."""
+    if any(case.emulated != run.emulated for case in run.cases):
+        return f"emulated and real {run.box}"
     return f"{'emulated' if run.emulated else 'real'} {run.box}"
 
 

@@ -78,13 +78,20 @@ class RunFolder:
         return cls(Path(run.run_dir), run)
 
     @classmethod
-    def resume(cls, path: Path | None, name: str, box: str, emulated: bool) -> "RunFolder":
-        """The run in `path`, or else the latest of this name; a new one if there is none."""
+    def resume(
+        cls, path: Path | None, name: str, box: str, emulated: bool, any_box: bool = False
+    ) -> "RunFolder":
+        """The run in `path`, or else the latest of this name; a new one if there is none.
+
+        `any_box` is for cases that name their own, whose boxes may come and go.
+        """
         earlier = sorted(DEFAULT_PARENT.glob(f"{_STAMP}-{_safe(name)}/run.json"))
         file = path / "run.json" if path else next(reversed(earlier), None)
         if file is None or not file.exists():
             return cls.create(path, name, box, emulated)
         folder = cls.open(file)
+        if any_box and folder.run.emulated:
+            folder.run.box = box
         if (folder.run.name, folder.run.box, folder.run.emulated) != (name, box, emulated):
             kind = "emulated" if folder.run.emulated else "real"
             raise BadInput(
@@ -96,13 +103,20 @@ class RunFolder:
     @classmethod
     @contextmanager
     def held(
-        cls, path: Path | None, name: str, box: str, emulated: bool, resume: bool = False
+        cls,
+        path: Path | None,
+        name: str,
+        box: str,
+        emulated: bool,
+        resume: bool = False,
+        any_box: bool = False,
     ) -> Iterator["RunFolder"]:
         """A new or resumed run, which no other invocation can write to meanwhile."""
         with ExitStack() as stack:
             if path:  # First, since starting a run moves what the folder holds.
                 stack.enter_context(_locked(path))
-            folder = (cls.resume if resume else cls.create)(path, name, box, emulated)
+            about = (path, name, box, emulated)
+            folder = cls.resume(*about, any_box) if resume else cls.create(*about)
             if not path:
                 stack.enter_context(_locked(folder.path))
             yield folder

@@ -132,6 +132,8 @@ class Environment(BaseModel):
     profile: str | None = None
     #: The release that lent the commit its compiled parts and dependencies, as `vllm==0.9.0`.
     borrowed: str | None = None
+    #: The case's own `box`, such as `1xH100`, on which it was emulated.
+    box: str | None = None
 
 
 class Finding(BaseModel):

@@ -32,7 +32,9 @@ def merge(paths: Sequence[Path], out: Path | None) -> RunFolder:
                     f"{owners[key]} and {shard.path} both ran {case.id}; pass each shard once"
                 )
 
-    boxes = " + ".join(dict.fromkeys(shard.run.box for shard in shards))
+    own = any(case.environment and case.environment.box for case in cases.values())
+    names = (name for shard in shards for name in shard.run.box.split(", "))
+    boxes = (", " if own else " + ").join(dict.fromkeys(names))
     with RunFolder.held(out, first.name, boxes, first.emulated) as merged:
         for shard in shards:
             _copy_launches(shard.path, merged.path)

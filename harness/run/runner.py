@@ -4,7 +4,7 @@ import copy
 import signal
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -13,8 +13,9 @@ from harness.cluster.job import PHASE
 from harness.cluster.outcome import Outcome
 from harness.cluster.pool import Cancelled, Pool, Slot
 from harness.compare.expectations import judge, tolerances_of
-from harness.errors import MachineFault
+from harness.errors import BadInput, MachineFault
 from harness.matrix import Case
+from harness.matrix.boxes import BOX, is_box, shipped_card
 from harness.results.folder import RunFolder
 from harness.results.model import CaseResult
 from harness.results.redaction import Censor, Secrets
@@ -52,8 +53,13 @@ class Runner:
         planner: Planner,
         watcher: Watcher | None = None,
         group: str | None = None,
+        pools: Mapping[str | None, Pool] | None = None,
+        seats: int | None = None,
     ) -> None:
         self.pool = pool
+        #: By `Case.box`. Either all are emulated, or none is.
+        self.pools = pools or {None: pool}
+        self._seats = seats
         self.folder = folder
         self.planner = planner
         self.watcher = watcher or Unwatched()
@@ -73,7 +79,16 @@ class Runner:
     @property
     def seats(self) -> int:
         """The most cases that can run at once."""
-        return sum(len(machine.gpus) for machine in self.pool.machines)
+        return self._seats or sum(len(machine.gpus) for machine in self.pool.machines)
+
+    def pool_for(self, case: Case) -> Pool:
+        """A case never runs on a box other than its own."""
+        if case.box not in self.pools:
+            raise BadInput(
+                f"case {case.id} needs {case.box or 'no box'}, which this run or test did not "
+                "start with. To compare boxes, use `vram-harness run` or `bisect params`."
+            )
+        return self.pools[case.box]
 
     def cancel(self) -> None:
         """From any thread: end what is running, and refuse more."""
@@ -83,7 +98,9 @@ class Runner:
     def beside(self, folder: RunFolder) -> "Runner":
         """A runner for the same cases again, in another folder. The two are cancelled together."""
         other = copy.copy(self)
-        Runner.__init__(other, self.pool, folder, self.planner, self.watcher, self.group)
+        Runner.__init__(
+            other, self.pool, folder, self.planner, self.watcher, self.group, self.pools, self.seats
+        )
         other._cancel, other._cancelled = self._cancel, self._cancelled
         return other
 
@@ -233,7 +250,7 @@ class Runner:
     def _launch(self, case: Case, folder: Path, queued: Callable[[], None]) -> CaseResult:
         self.watcher.update(case, "waiting for GPUs")
         host_memory = self.planner.host_memory(case)
-        with self.pool.reserve(case.gpus, host_memory, self._cancel, queued) as slot:
+        with self.pool_for(case).reserve(case.gpus, host_memory, self._cancel, queued) as slot:
             self.watcher.update(case, "starting")
             launch = self.planner.launch(case, slot.node)
             slot.node.start(slot.key, launch)
@@ -248,11 +265,12 @@ class Runner:
         result = assemble(case, launch, outcome, folder, commit)
         assert result.environment
         result.environment.borrowed = self.planner.borrowed
+        result.environment.box = case.box
         self.folder.save_inputs(
             folder, inputs.signatures(folder, self.planner.named_files(case), outcome.started)
         )
         check_machine(result, outcome, folder / "logs")
-        result.notes += machine_notes(outcome)
+        result.notes += machine_notes(outcome) + _box_notes(case)
         result.group = self.group
         return result
 
@@ -279,6 +297,15 @@ class Runner:
                     give_up_at = time.monotonic() + _INTERRUPT_SECONDS
                 if time.monotonic() >= (give_up_at or 0):
                     raise Cancelled
+
+
+def _box_notes(case: Case) -> list[str]:
+    """For a `box` of the user's own that a reader would take for the card."""
+    value = case.params.get(BOX)
+    if case.box or not (is_box(value) or shipped_card(value)):
+        return []
+    why = "the workload uses {box}" if BOX in case.placeholders else "it has no count, as 1xL4 has"
+    return [f"`box` did not choose the card. It is a parameter of your own, since {why}."]
 
 
 def _is_probe(result: CaseResult) -> bool:

@@ -87,7 +87,7 @@ class Session:
                 start = (
                     joined_cluster(address)
                     if address
-                    else private_cluster(self._ray_gpus or self.widest)
+                    else private_cluster(max(self._ray_gpus or 0, self.widest))
                 )
                 self._stack.enter_context(start)
             from harness.cluster.ray_pool import RayPool

@@ -32,11 +32,16 @@ class Launcher:
     @property
     def capacity(self) -> int:
         """The size of one GPU."""
-        return self._runner.pool.machines[0].gpus[0].total
+        return self.capacity_for(self._case)
+
+    def capacity_for(self, case: Case) -> int:
+        return self._runner.pool_for(case).machines[0].gpus[0].total
 
     def fitting(self, case: Case) -> int:
         """How many launches of the case can run at once, within `jobs`."""
-        fitting = sum(len(machine.gpus) // case.gpus for machine in self._runner.pool.machines)
+        fitting = sum(
+            len(machine.gpus) // case.gpus for machine in self._runner.pool_for(case).machines
+        )
         return max(min(self._jobs or fitting, fitting), 1)
 
     def width(self, case: Case) -> int:
@@ -47,7 +52,7 @@ class Launcher:
     def case(self, changes: Overrides) -> Case:
         """The case at a point. Raises `BadInput` if that is invalid, or too wide for the box."""
         case = self._case.with_params(changes)
-        check_gpus(case, max(len(machine.gpus) for machine in self._runner.pool.machines))
+        check_gpus(case, max(len(machine.gpus) for machine in self._runner.pool_for(case).machines))
         return case
 
     def run(

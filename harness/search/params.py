@@ -163,7 +163,7 @@ class _ParamsBisection:
         ends = {passing: setting[key], failing: self.search.bad[key]}
         [(case, fixed)] = self.launcher.run([setting])
         signals, limit = Signals(self.search.margin_bytes), None
-        aim = aim_for(case, axis, self.launcher.capacity)
+        aim = aim_for(case, axis, self.launcher.capacity_for(case))
         if self.search.limit is not None:
             # Short of a budget, a number has moved far enough when moving on would gain nothing.
             reached = max(self._value(good) or 0, self._value(fixed) or 0)

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -42,6 +43,8 @@ class Planner:
     borrowed: str | None = None
     #: The only metric that is wanted.
     until: str | None = None
+    #: By `Case.box`, what takes the place of `machine`.
+    machines: Mapping[str | None, str] = field(default_factory=dict, compare=False)
     _commits: dict[Path, str | None] = field(default_factory=dict, compare=False, repr=False)
 
     def host_memory(self, case: Case) -> int:
@@ -53,7 +56,10 @@ class Planner:
     def fingerprint(self, case: Case) -> str:
         """Equal for two launches that run the same thing, so that one's result can be reused."""
         what = (case.id, case.params, self._resolve(case, ""), self.python, self.stacks)
-        return key_of(what, self.commits(case), self.machine)
+        return key_of(what, self.commits(case), self.machine_of(case))
+
+    def machine_of(self, case: Case) -> str:
+        return self.machines.get(case.box, self.machine)
 
     def commits(self, case: Case) -> list[str]:
         """Of the tree under test, then of any other repository that holds the workload."""

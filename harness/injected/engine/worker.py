@@ -78,7 +78,7 @@ def _allocate_cache(runner: ModelRunner, available: int) -> None:
     blocks = runner.model.parallel.smallest(affordable)
     runner.allocate_cache(blocks)
     size, tokens = blocks * runner.block_bytes, blocks * BLOCK_SIZE
-    marks.report(kv_cache_bytes=size, kv_tokens=tokens)
+    marks.report(kv_cache_bytes=size, kv_tokens=tokens, max_model_len=runner.settings.max_model_len)
     _log(f"KV cache: {size / 2**30:.2f} GiB, {tokens:,} tokens")
 
 

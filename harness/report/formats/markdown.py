@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from harness.report import wording
+from harness.report import cards, wording
 from harness.report.lifetime import detail_facts, lifetime_facts
 from harness.report.summary import (
     LABELS,
@@ -60,6 +60,8 @@ def _blocks(summary: Summary) -> Iterator[str]:
     if counts := summary.counts():
         yield f"{counts}\n"
     yield from (f"\n> {_words(caution)}\n" for caution in summary.cautions()[:_LISTED])
+    if compared := cards.card_table(run):
+        yield from _card_table(compared)
 
     flagged = [e for e in summary.worst_first if e.problems or any(lifetime_facts(e.case))]
     # A lone case is what `record` gives, and its reader wants to know where the memory went.
@@ -80,6 +82,15 @@ def _blocks(summary: Summary) -> Iterator[str]:
             if ids:
                 names = ", ".join(map(code, ids[:_LISTED])) + ", …" * (len(ids) > _LISTED)
                 yield f"\n{title} since the baseline, {wording.plural(len(ids), 'case')}: {names}\n"
+
+
+def _card_table(compared: cards.CardTable) -> Iterator[str]:
+    head = f"\n#### {cards.TITLE}\n\n{_words(' '.join(compared.key))}\n\n"
+    head += _row(["Card", "Fits", *cards.FIGURES, "Doubts"])
+    head += _row(["---", "---", *["--:"] * len(cards.FIGURES), "---"])
+    for row in compared.rows:
+        yield head + _row([code(row.name), _words(row.verdict), *row.figures, ", ".join(row.marks)])
+        head = ""
 
 
 def _details(case: CaseResult) -> list[str]:

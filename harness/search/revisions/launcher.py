@@ -80,7 +80,7 @@ class RevisionLauncher:
             case.workload,
             case.base,
             planner.python,
-            planner.machine,
+            planner.machine_of(case),
             history.identity,
             self._until,
         )

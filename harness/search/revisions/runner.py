@@ -48,7 +48,7 @@ class _ByCommit(Planner):
     def fingerprint(self, case: Case) -> str:
         assert self.commit_keys
         what = (case.id, case.params, case.workload, case.base, self.python, self.stacks)
-        return key_of(what, self.machine, self.commit_keys[case.params[REV]])
+        return key_of(what, self.machine_of(case), self.commit_keys[case.params[REV]])
 
 
 class RevisionRunner(Runner):
@@ -59,7 +59,9 @@ class RevisionRunner(Runner):
             for name, commit in commits.items()
         }
         planner = _ByCommit(**vars(plain.planner), commit_keys=keys)
-        super().__init__(plain.pool, plain.folder, planner, plain.watcher)
+        super().__init__(
+            plain.pool, plain.folder, planner, plain.watcher, pools=plain.pools, seats=plain.seats
+        )
         self._checkouts, self._commits = checkouts, commits
 
     def _launch(self, case: Case, folder: Path, queued: Callable[[], None]) -> CaseResult:
@@ -90,7 +92,7 @@ class RevisionRunner(Runner):
         except PatchFailed as error:
             raise BadInput(f"--apply: {error} to {case.params[REV]}; rebase it") from error
         except Unusable as error:
-            machine = self.pool.machines[0]
+            machine = self.pool_for(case).machines[0]
             card = {"gpu": machine.gpus[0].name, "gpu_bytes": machine.gpus[0].total}
             where = {"emulated": machine.emulated, "driver": machine.driver, "host": machine.host}
             return CaseResult(
@@ -99,7 +101,9 @@ class RevisionRunner(Runner):
                 status="error",
                 emulated=machine.emulated,
                 failure=Failure(kind="not_memory", message=str(error), evidence="exit"),
-                environment=Environment.model_validate({**card, **where, "commit": commit}),
+                environment=Environment.model_validate(
+                    {**card, **where, "commit": commit, "box": case.box}
+                ),
             )
         if result.status != "error" and not ready.handed_over and not read_revision(folder):
             raise BadInput(

@@ -70,6 +70,8 @@ def _harvest(worker: Any, method: str, name: str, arguments: list[Any], result: 
             report(vllm_kv_budget_bytes=result)
     elif name == "kv_cache":
         kv_cache.report_cache(worker, method, arguments[0])
+        if config := getattr(worker, "model_config", None):
+            report(max_model_len=config.max_model_len)
     if name in ("profile", "warmup"):  # A start that runs out of memory never ends its warm-up.
         recorder.note("compile_cache", state=_compile_cache())
 

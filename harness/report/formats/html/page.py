@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from harness.compare.baseline import Baseline
 from harness.metrics import format_metric
-from harness.report import bisect, summary, wording
+from harness.report import bisect, cards, summary, wording
 from harness.report.formats.html import grid, searches
 from harness.report.formats.html.panel import panels
 from harness.report.lifetime import leaks
@@ -31,6 +31,7 @@ def render(run: Run, baseline: Baseline | None = None, **options: object) -> str
         run=run,
         summary=overview,
         panels=cases,
+        card_table=cards.card_table(run),
         grids=grid.grids(overview.entries),
         columns=summary.measured(run.cases),
         trails=trails,
@@ -58,6 +59,7 @@ def _environment() -> Environment:
         answer=summary.answer,
         failure_facts=summary.failure_facts,
         wording=wording,
+        cards=cards,
         searches=searches,
         shade=grid.shade,
         short=bisect.short,
