@@ -1,0 +1,1 @@
+"""Turns the command line of a server in production into a matrix. Each engine has one module."""

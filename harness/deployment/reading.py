@@ -1,0 +1,84 @@
+"""Finds the engine in pasted text, and has its module read the rest."""
+
+import re
+
+from harness.deployment import shell, vllm
+from harness.deployment.model import Deployment, Omission, holds_secret
+from harness.errors import BadInput
+
+#: Each has `arguments_start`, `read` and `steers_memory`.
+_ENGINES = (vllm,)
+_SGLANG = re.compile(r"(.*/)?sglang([.:]\S*)?")
+#: Before the engine, these only start it.
+_PLAIN = re.compile(r"[$%]|export|env|exec|nohup|sudo|time|(.*/)?python[\d.]*")
+
+
+def read_command_line(text: str) -> Deployment:
+    """Raises `BadInput`, whose message quotes no value that may be a secret."""
+    commands = shell.commands(text)
+    found = [
+        (engine, words, start)
+        for words in commands
+        for engine in _ENGINES
+        if (start := engine.arguments_start(words)) is not None
+    ]
+    if not found and any(_SGLANG.fullmatch(word) for words in commands for word in words):
+        raise BadInput("--from: SGLang is not supported yet. Only vLLM's command lines are read.")
+    if len(found) != 1:
+        raise BadInput(
+            f"--from: expected one server's command line, and found {len(found) or 'none'}. Give "
+            'it in quotes, as in --from "vllm serve Qwen/Qwen3-8B --max-model-len 32k".'
+        )
+    [(engine, own, start)] = found
+    earlier = commands[: next(n for n, words in enumerate(commands) if words is own)]
+    variables = _variables([word for words in (*earlier, own[:start]) for word in words])
+    public = {name: value for name, value in variables.items() if not holds_secret(name, value)}
+    arguments = [part for word in own[start:] for part in _expanded(word, public)]
+    deployment: Deployment = engine.read(own[:start], arguments)
+
+    for name, value in variables.items():
+        if name not in public:
+            deployment.omit(name, Omission.SECRET)
+        elif not engine.steers_memory(name):
+            if not re.search(rf"\$\{{?{name}\b", text):  # Else it was filled in.
+                deployment.omit(name, Omission.NO_EFFECT)
+        elif shell.unexpanded(value):
+            deployment.omit(name, Omission.NOT_REPRODUCED)
+        else:
+            deployment.env[name] = value
+    for words in commands:
+        rest = (w for w in words if not _PLAIN.fullmatch(w) and not shell.ASSIGNMENT.fullmatch(w))
+        program = next(rest, "")
+        if words is not own and program:
+            deployment.omit(_named(program), Omission.SURROUNDINGS)
+        elif words is own and not re.search(f"-m|{deployment.kind}", program):
+            deployment.omit(f"{_named(program)} and its options", Omission.SURROUNDINGS)
+    if any(
+        re.match(r"--env-file|source$|\.$", word) for w in (*earlier, own[:start]) for word in w
+    ):
+        deployment.cautions.append("Variables that come from a file were not read.")
+    return deployment
+
+
+def _variables(words: list[str]) -> dict[str, str]:
+    """Those of the shell, of `export` and `env`, and of a container's `-e`."""
+    variables: dict[str, str] = {}
+    for word in words:
+        if match := shell.ASSIGNMENT.fullmatch(re.sub(r"^(--env|-e)=", "", word)):
+            public = {name: v for name, v in variables.items() if not holds_secret(name, v)}
+            if not match[2].startswith("="):  # As in vllm==0.19.0.
+                variables[match[1]] = shell.expand(match[2], public)
+    return variables
+
+
+def _expanded(word: str, variables: dict[str, str]) -> list[str]:
+    """A variable may hold several flags, or none."""
+    value = shell.expand(word, variables)
+    if value != word and (not value or value.startswith("-")) and word.startswith("$"):
+        return [part for words in shell.commands(value) for part in words]
+    return [value]
+
+
+def _named(program: str) -> str:
+    plain = re.fullmatch(r"[\w./-]{1,40}", program) and not holds_secret("program", program)
+    return program if plain else "a command"

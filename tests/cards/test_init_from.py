@@ -1,0 +1,146 @@
+"""`init --from`, on command lines as people paste them."""
+
+import pytest
+from typer.testing import CliRunner
+
+from harness import load_matrix
+from harness.cli import app
+from harness.deployment.reading import read_command_line
+from harness.errors import BadInput
+from tests.support import write
+
+SECRET = "hunter2hunter2"
+PRODUCTION = rf"""
+    $ export HF_TOKEN={SECRET} TP=2
+    CUDA_VISIBLE_DEVICES=0,1 PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True VLLM_X='{{a}}' \
+    VLLM_API_KEY={SECRET} nohup python3 -m vllm.entrypoints.openai.api_server \
+        --model Qwen/Qwen3-8B --served-model-name chat chat-v2 \
+        -tp $TP --max_model_len=32k --gpu-memory-utilization .85 --max-num-batched-tokens 8K \
+        --no-enable-prefix-caching --kv-cache-memory-bytes 4G --long-prefill-token-threshold 512 \
+        -cc '{{"cudagraph_mode": "PIECEWISE"}}' -cc.pass_config.fuse_norm_quant=false \
+        --additional-config '{{"store": {{"password": "{SECRET}", "size": 3}}}}' \
+        --api-key {SECRET} --port "$PORT" --revision v2 > log 2>&1 &
+    curl -H 'Authorization: {SECRET}' localhost
+"""
+
+
+@pytest.fixture
+def init(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def init(text, file="matrix.yaml"):
+        done = CliRunner().invoke(app, ["init", file, "--from", "-"], text, catch_exceptions=False)
+        assert done.exit_code == 0, done.output
+        return done.output
+
+    return init
+
+
+def test_a_production_command_line_becomes_a_matrix_of_cards(init, tmp_path):
+    printed, written = init(PRODUCTION), (tmp_path / "matrix.yaml").read_text()
+    cases = load_matrix("matrix.yaml").cases
+    assert [case.box for case in cases] == ["2xL4", "2xL40S", "2xH100"]
+    assert cases[0].params == {
+        "box": "2xL4",
+        "model": "Qwen/Qwen3-8B",
+        "tp": 2,
+        "gpu_memory_utilization": 0.85,
+        "max_model_len": 32_000,
+        "max_num_batched_tokens": 8192,
+        "engine_args.enable_prefix_caching": False,
+        "engine_args.kv_cache_memory_bytes": 4 << 30,
+        "engine_args.long_prefill_token_threshold": 512,
+        "engine_args.compilation_config": {
+            "cudagraph_mode": "PIECEWISE",
+            "pass_config": {"fuse_norm_quant": False},
+        },
+        "engine_args.additional_config": {"store": {"size": 3}},
+    }
+    workload = cases[0].resolve("python", tmp_path, None)
+    assert (workload.kind, workload.mode) == ("vllm", "server")
+    assert workload.env == {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True", "VLLM_X": "{a}"}
+    assert SECRET not in printed + written
+    left_out = "HF_TOKEN VLLM_API_KEY CUDA_VISIBLE_DEVICES --api-key --port --served-model-name"
+    for name in [*left_out.split(), "--revision", "--additional-config.store.password", "curl"]:
+        assert name in printed
+        assert name in written
+
+
+@pytest.mark.parametrize(
+    ("text", "params"),
+    [
+        ("vllm serve a/b --enforce-eager", {"cuda_graph_sizes": "eager"}),
+        ("vllm serve --port 80 --enforce-eager a/b", {"cuda_graph_sizes": "eager"}),
+        ("vllm serve a/b --cudagraph-capture-sizes 8 1", {"cuda_graph_sizes": [1, 8]}),
+        (
+            "vllm serve a/b \\ --tensor-parallel 4 \\  \r\n -pp=2\n  -dp 2",
+            {"tp": 4, "pp": 2, "dp": 2},
+        ),
+        (
+            "uv run vllm serve a/b -ep --dtype half # x",
+            {"expert_parallel": True, "dtype": "float16"},
+        ),
+        ("vllm serve a/b --max-model-len auto", {"engine_args.max_model_len": -1}),
+        ("vllm serve a/b --max-model-len -1 --seed -1", {"engine_args.max_model_len": -1}),
+        (
+            "vllm serve a/b --hf-overrides.num_key_value_heads 2",
+            {"engine_args.hf_overrides": {"num_key_value_heads": 2}},
+        ),
+        ("vllm serve a/b -O3", {"engine_args.optimization_level": 3}),
+        ("vllm serve a/b --new-flag x y", {"engine_args.new_flag": ["x", "y"]}),
+        (
+            "vllm serve a/b -cc.ops+ a,b -cc.ops+ c",
+            {"engine_args.compilation_config": {"ops": [*"abc"]}},
+        ),
+        ("X='-tp 2'; vllm serve ${M:-a/b} $X --api-key $(cat my key)", {"tp": 2}),
+        ('["vllm", "serve", "a/b", "--max-num-seqs", 8]', {"max_num_seqs": 8}),
+    ],
+)
+def test_the_forms_of_flags(text, params):
+    assert read_command_line(text).params == {"model": "a/b", **params}
+
+
+def test_a_containers_image_names_the_release():
+    found = read_command_line(
+        f"docker run --gpus all -e VLLM_USE_V1=1 --env HF_TOKEN={SECRET} -p 80:80 "
+        "vllm/vllm-openai:v0.11.0 --model a/b"
+    )
+    assert (found.requirement, found.env) == ("vllm==0.11.0", {"VLLM_USE_V1": "1"})
+    assert SECRET not in repr(found)
+
+
+def test_a_config_file_is_read_and_a_models_path_starts_at_the_matrix(init, tmp_path):
+    write(tmp_path / "llm" / "config.json", "{}")
+    write(
+        tmp_path / "serve.yaml", f"{{model: llm, max-num-seqs: 4, dtype: half, api-key: {SECRET}}}"
+    )
+    init("vllm serve --config serve.yaml --max-num-seqs 9", "deep/m.yaml")
+    params = load_matrix("deep/m.yaml").cases[0].params
+    assert (params["model"], params["max_num_seqs"], params["dtype"]) == ("./../llm", 9, "float16")
+    assert "/srv/llm does not exist" in " ".join(init("vllm serve /srv/llm").split())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("python -m sglang.launch_server --model-path a/b", "SGLang is not supported yet"),
+        ("sglang serve --model-path a/b", "SGLang is not supported yet"),
+        ("", "found none"),
+        ("vllm serve a/b; vllm serve c/d", "found 2"),
+        ("vllm serve --port 80", "names no model"),
+        ("vllm serve $MODEL", r"the model is \$MODEL"),
+        ("vllm serve a/b --port 80 $EXTRA", r"followed by \$EXTRA"),
+        (f"KEY={SECRET} vllm serve a/b --kv-cache-dtype $KEY", r"is \$KEY"),
+        (f"vllm serve https://me:{SECRET}@host/m", "holds a secret"),
+        (f"vllm serve a/b --api-key '{SECRET}", "has no end"),
+        ("vllm serve a/b --hf-overrides {a:1}", "is not JSON"),
+        ("vllm serve a/b --gpu-memory-utilization 90", "--gpu-memory-utilization: '90'"),
+        ("vllm serve a/b -tp --port 80", "--tensor-parallel-size has no value"),
+        ("vllm serve a/b --max-num 4", "could be --max-num-seqs or"),
+        ("vllm serve a/b --config none.yaml", "is not here"),
+    ],
+)
+def test_what_cannot_be_read_is_refused(text, message):
+    with pytest.raises(BadInput, match=message) as error:
+        read_command_line(text)
+    assert SECRET not in str(error.value)
