@@ -19,10 +19,12 @@ peak         gpu, bytes, rows (the same, with live bytes, then tensors and calle
 holders      gpu, rows, parts (of a training step); just after an OOM
 training     gpu, parts; in the first steps
 rounds_begin source; rounds before it were of a lesser source, and do not count
-round        number, held (a reading for each GPU, with the least bytes and blocks), in_pinned
+round        number, held (a reading for each GPU, with the least bytes and blocks), in_pinned,
+             open (the other rounds that were under way)
 census       gpu, round, rows (changes since the last census), garbage (the rows that are)
 test         nodeid, started, peak, retained, rows, holders (what earlier tests still hold)
-test_oom     nodeid: the first test that failed for lack of memory
+test_oom     nodeid: a test that failed for lack of memory
+test_amended nodeid, retained, rows: the rest of what it left went with a fixture
 fixture      name, scope, held, retained, rows
 retained     gpu, since (its engine's start), tensors, non_torch, rows; the last look counts
 holdings     gpu, since, ended, parts (live bytes by the phase that made them); just after a failure

@@ -1,6 +1,7 @@
 """Which lines, and which parts of a training step, held the memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Any
 
 from harness.measure.events import Event
@@ -12,16 +13,26 @@ _NEAR_PEAK = 0.9
 
 
 def held_lines(rows: Iterable[list[Any]]) -> list[HeldLine]:
-    """From the probe's rows, largest first. A line keeps the caller for which it holds most."""
-    lines: dict[tuple[str, int], HeldLine] = {}
-    for row in sorted(rows, key=lambda row: -row[_COLUMNS.index("bytes")]):
-        new = HeldLine(**dict(zip(_COLUMNS, row, strict=False)))
-        if known := lines.get((new.file, new.line)):
-            known.bytes += new.bytes
-            known.tensors = known.tensors and known.tensors + (new.tensors or 0)
-        elif new.file:
-            lines[new.file, new.line] = new
-    return sorted(lines.values(), key=lambda line: -line.bytes)
+    """From the probe's rows, largest first. A line is listed once for each of its callers."""
+    lines = (HeldLine(**dict(zip(_COLUMNS, row, strict=False))) for row in rows)
+    return _summed(lines, attrgetter("file", "line", "caller"))
+
+
+def merged(lines: Iterable[HeldLine]) -> list[HeldLine]:
+    """Each line once. It keeps its caller if it has only one."""
+    return _summed(lines, attrgetter("file", "line"))
+
+
+def _summed(lines: Iterable[HeldLine], key: Callable[[HeldLine], object]) -> list[HeldLine]:
+    sums: dict[object, HeldLine] = {}
+    for line in lines:
+        if known := sums.get(key(line)):
+            known.bytes += line.bytes
+            known.tensors = known.tensors and known.tensors + (line.tensors or 0)
+            known.caller = known.caller if known.caller == line.caller else None
+        elif line.file:
+            sums[key(line)] = line.model_copy()
+    return sorted(sums.values(), key=lambda line: -line.bytes)
 
 
 def of_gpu(events: Iterable[Event], kind: str, gpu: str) -> list[Event]:

@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from operator import sub
+from statistics import median_low
 from typing import Any, NamedTuple
 
 from harness.measure.events import Event
-from harness.measure.holders import held_lines, of_gpu
+from harness.measure.holders import held_lines, merged, of_gpu
 from harness.measure.intervals import MemoryReading
 from harness.measure.trend import MIN_ROUNDS, Point, growth_rate
 from harness.results.lifetime import Leak
@@ -46,17 +48,22 @@ def leak_in(events: list[Event], gpu: str, headroom: int | None) -> Leak | None:
     rounds = [event for event in events if event["event"] == "round" and gpu in event["held"]]
     if len(rounds) < MIN_ROUNDS:
         return None
+    # Concurrent rounds drain at the end, and the memory that they give back would hide a leak.
+    at_once = median_low(event["open"] for event in rounds)
+    while len(rounds) > MIN_ROUNDS and rounds[-1]["open"] < at_once:
+        rounds.pop()
+    censuses = [e for e in of_gpu(events, "census", gpu) if e["round"] <= rounds[-1]["number"]]
 
     def series(name: str) -> list[Point]:
         return [(event["number"], event["held"][gpu][name]) for event in rounds]
 
-    tensors, rows = _tensors(series("bytes"), series("blocks"), of_gpu(events, "census", gpu))
+    tensors, rows = _tensors(series("bytes"), series("blocks"), censuses, at_once)
     readings = [(event["number"], MemoryReading.of(event["held"][gpu])) for event in rounds]
     leak = Leak(
         tensor_bytes=round(tensors),
         non_torch_bytes=round(growth_rate([(n, reading.non_torch) for n, reading in readings])),
         pinned_host_bytes=round(growth_rate([(e["number"], e["in_pinned"] or 0) for e in rounds])),
-        lines=held_lines(rows),
+        lines=merged(held_lines(rows)),
     )
     if (on_card := leak.tensor_bytes + leak.non_torch_bytes) and headroom is not None:
         leak.rounds_left = headroom // on_card
@@ -64,7 +71,7 @@ def leak_in(events: list[Event], gpu: str, headroom: int | None) -> Leak | None:
 
 
 def _tensors(
-    sizes: list[Point], blocks: list[Point], censuses: list[Event]
+    sizes: list[Point], blocks: list[Point], censuses: list[Event], at_once: int
 ) -> tuple[float, list[list[Any]]]:
     """Totals say whether it still grows. Lines tell a leak from a cache, garbage or noise."""
     by_size, piles_up = growth_rate(sizes), growth_rate(blocks, strict=False) > 0
@@ -75,9 +82,9 @@ def _tensors(
     rows: list[list[Any]] = []
     end, counts = blocks[-1][0], [count for n, count in blocks if n >= censuses[-1]["round"]]
     # No line can have gained more since the last census than all of them did.
-    since = max(counts[-1] - counts[0], 0) if counts and counts == sorted(counts) else None
+    since = None if any(census["garbage"] for census in censuses) else max(counts) - counts[0]
     for (*place, caller), tallies in _tallies(censuses):
-        gains_blocks = tallies[-1].blocks - tallies[0].blocks >= _MIN_CENSUSES - 1
+        gains_blocks = tallies[-1].blocks - tallies[0].blocks >= _MIN_CENSUSES - 1 + at_once
         if not gains_blocks:
             grows = by_size > 0 and _swells(tallies)
         elif since is None or end == tallies[-1].round:
@@ -115,7 +122,11 @@ def _gains_blocks(tallies: list[Tally]) -> bool:
     previous, last = tallies[-2:]
     expected = _block_rate(_middle(tallies), last) * (last.round - previous.round)
     stopped = expected >= 2 and last.blocks - previous.blocks < expected / 2
-    return _is_sustained(tallies) and not stopped
+    blocks = [tally.blocks for tally in tallies]
+    # A list that is emptied now and then, as at the end of an epoch.
+    emptied = 4 * max(map(sub, accumulate(blocks, max), blocks)) > blocks[-1]
+    repeats = sum(a < b for a, b in pairwise(blocks)) > 1
+    return repeats and _is_sustained(tallies) and not (stopped or emptied)
 
 
 def _is_sustained(tallies: list[Tally]) -> bool:

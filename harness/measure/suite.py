@@ -19,7 +19,8 @@ def tests_in(traces: list[Trace], ranks: list[Rank]) -> list[MeasuredTest]:
             peak = max(interval.peak_allocated for interval in rank.intervals)
             if not any(test["nodeid"] == found[1] for test in rank.trace.all("test")):
                 children[found[1]] = max(children.get(found[1], 0), peak)
-    events = [event for trace in traces for event in trace.all("test")]
+    amended = {event["nodeid"]: event for trace in traces for event in trace.all("test_amended")}
+    events = [e | amended.get(e["nodeid"], {}) for trace in traces for e in trace.all("test")]
     return [
         MeasuredTest(
             nodeid=event["nodeid"],
@@ -55,5 +56,5 @@ def left_by_earlier_tests(ranks: list[Rank], gpu: str, time: float) -> list[Even
     for trace in {rank.trace for rank in ranks if rank.gpu == gpu}:
         before = [event for event in trace.all("test") if event["time"] < time]
         if before and (trace.events[-1]["time"] > time or trace.events[-1].get("why") != "exit"):
-            holders += before[-1]["holders"]
+            holders += [holder for holder in before[-1]["holders"] if holder["gpu"] == gpu]
     return sorted(holders, key=lambda holder: -holder["bytes"])

@@ -1,9 +1,10 @@
 """One rank's memory over time, in few enough points to store and draw."""
 
+import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import groupby
-from operator import attrgetter
+from itertools import groupby, pairwise
+from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from harness.measure.events import Event, Trace
@@ -15,6 +16,7 @@ from harness.results.lifetime import TimelineMark, TimelinePoint
 POINT_LIMIT = 240
 #: Of each kind.
 MARK_LIMIT = 200
+_PHASE_ENDS = 60
 
 
 class Moment(NamedTuple):
@@ -89,6 +91,10 @@ def _moments(
 
 def timeline_of(intervals: list[Interval], launched: float) -> list[TimelinePoint]:
     moments = [Moment(*moment) for interval in intervals for moment in interval.moments]
+    # Without its last moment, a phase's memory would seem to be the next one's.
+    ends = [a.moments[-1] for a, b in pairwise(intervals) if a.phase != b.phase][:_PHASE_ENDS]
+    kept = thinned(moments, POINT_LIMIT - len(ends))
+    kept += {Moment(*end) for end in ends} - set(kept)
     return [
         TimelinePoint(
             seconds=_seconds(moment.time, launched),
@@ -96,19 +102,19 @@ def timeline_of(intervals: list[Interval], launched: float) -> list[TimelinePoin
             reserved_bytes=moment.reserved,
             non_torch_bytes=moment.non_torch,
         )
-        for moment in thinned(moments)
+        for moment in sorted(kept, key=attrgetter("time"))
     ]
 
 
-def thinned(moments: list[Moment]) -> list[Moment]:
+def thinned(moments: list[Moment], limit: int = POINT_LIMIT) -> list[Moment]:
     """Each stretch of time keeps its extremes, and the stretches are as short as the limit lets."""
-    if len(moments) <= POINT_LIMIT:
+    if len(moments) <= limit:
         return moments
-    kept = _extremes(moments, POINT_LIMIT // 6)
+    kept = _extremes(moments, limit // 6)
     # Work comes in bursts, which leave most stretches empty.
-    for stretches in (POINT_LIMIT * 4**n // 3 for n in range(5)):
+    for stretches in (limit * 4**n // 3 for n in range(5)):
         finer = _extremes(moments, stretches)
-        if len(finer) > POINT_LIMIT:
+        if len(finer) > limit:
             break
         kept = finer
     return kept
@@ -147,22 +153,23 @@ def marks_of(
         "test": ((e["started"], e["nodeid"]) for e in events if e["event"] == "test"),
         "oom": ((oom["time"], "fatal" if oom["time"] == fatal else "caught") for oom in ooms),
     }
+    tests = (event for event in events if event["event"] == "test" and event["retained"])
+    largest = heapq.nlargest(MARK_LIMIT // 4, tests, key=itemgetter("retained"))
+    notable = {"fatal", *(event["nodeid"] for event in largest)}
     marks = [
         TimelineMark.model_validate(
             {"seconds": _seconds(time, launched), "kind": kind, "label": label}
         )
         for kind, found in kinds.items()
-        for time, label in _spread(list(found))
+        for time, label in _spread(list(found), notable)
     ]
     return sorted(marks, key=attrgetter("seconds"))
 
 
-def _spread(marks: list[tuple[float, str]]) -> list[tuple[float, str]]:
-    """Every nth, counted from the last."""
+def _spread(marks: list[tuple[float, str]], notable: set[str]) -> list[tuple[float, str]]:
+    """Every nth, counted from the last, and those with a notable label."""
     stride = len(marks) // MARK_LIMIT + 1
-    return [
-        mark for n, mark in enumerate(marks, 1 - len(marks)) if n % stride == 0 or "fatal" in mark
-    ]
+    return [m for n, m in enumerate(marks, 1 - len(marks)) if n % stride == 0 or m[1] in notable]
 
 
 def _seconds(time: float, launched: float) -> float:

@@ -15,11 +15,19 @@ _MANY_RISES = 6
 def growth_rate(points: Sequence[Point], strict: bool = True) -> float:
     """Per round, or 0 unless it was still growing at the end.
 
-    Without `strict`, a few irregular rises count too.
+    Without `strict`, a few irregular rises count too, and so do those under an earlier high.
     """
+    if len(points) < MIN_ROUNDS:
+        return 0
     late = [point for point in points if 2 * point[0] >= points[0][0] + points[-1][0]]
     # The later half is free of warm-up. Growth that comes in rare steps needs the whole run.
-    for window in (late, points):
+    windows = [late, points]
+    if not strict:
+        falls = [n for n, (a, b) in enumerate(pairwise(points), 1) if b[1] < a[1]]
+        windows.append(points[max(falls, default=0) :])
+    elif max(size for _, size in points[2 : -len(late)] or [(0, -1)]) >= points[-1][1]:
+        return 0
+    for window in windows:
         if len(window) >= MIN_ROUNDS:
             rises = all(a[1] <= b[1] for a, b in pairwise(window))
             rate = _stepwise(window, strict) if rises else _through_noise(window)

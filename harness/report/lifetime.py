@@ -100,7 +100,7 @@ def sparkline(timeline: list[TimelinePoint], field: str, width: int = 56) -> str
 
 def _leak(leak: Leak, rank: RankResult, case: CaseResult) -> str:
     parts = {
-        "in tensors": leak.tensor_bytes,
+        "in PyTorch": leak.tensor_bytes,
         "outside PyTorch": leak.non_torch_bytes,
         "in pinned host memory": leak.pinned_host_bytes,
     }

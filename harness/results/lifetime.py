@@ -35,6 +35,7 @@ class TimelineMark(BaseModel):
 class Leak(BaseModel):
     """Growth per round of what is held between rounds."""
 
+    #: With the pools of CUDA graphs.
     tensor_bytes: int = 0
     non_torch_bytes: int = 0
     pinned_host_bytes: int = 0

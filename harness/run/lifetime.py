@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from harness.diagnosis.blame import Blame
 from harness.matrix import Case
+from harness.matrix.location import sample
 from harness.measure.events import Event, Trace
 from harness.measure.holders import held_lines, of_gpu
 from harness.measure.ranks import Rank
@@ -13,6 +14,11 @@ from harness.results.failure import Holders
 from harness.results.model import CaseResult, RankResult
 from harness.units import MiB, format_size
 
+_CURES = {
+    "kept": "Free it when that test ends.",
+    "garbage": "It is garbage, so gc.collect() after each test would free it.",
+    "failed": "That test raised, and its traceback kept its locals, so mend that test first.",
+}
 _PARTS = {
     "parameter_bytes": "weights_bytes",
     "gradient_bytes": "gradient_bytes",
@@ -34,13 +40,17 @@ def add_lifetime(
             _name_holders(blame, rank)
             _name_tests(blame, rank, ranks)
     result.notes += _notes(result, case)
+    if result.failure and result.failure.test:
+        ran_out = (event["nodeid"] for trace in traces for event in trace.all("test_oom"))
+        if others := [name for name in ran_out if name != result.failure.test]:
+            result.notes.append(f"These tests ran out of memory too: {sample(others)}.")
 
 
 def _name_tests(blame: Blame, rank: Rank, ranks: list[Rank]) -> None:
     failure = blame.failure
-    if (failed := rank.trace.last("test_oom")) is None:
+    if not (failed := rank.trace.all("test_oom")):
         return
-    failure.test = failed["nodeid"]
+    failure.test = failed[0]["nodeid"]
     holders = left_by_earlier_tests(ranks, rank.gpu, blame.time)
     taken = sum(holder["bytes"] for holder in holders)
     short = (failure.requested_bytes or 0) - (failure.free_bytes or 0)
@@ -57,8 +67,8 @@ def _name_tests(blame: Blame, rank: Rank, ranks: list[Rank]) -> None:
         if pinned:
             cause += f", which keeps {format_size(pinned)} of cache from being released"
         failure.advice = [f"{cause}.", *advice]
-    else:
-        failure.advice = advice + failure.advice
+    elif 10 * taken >= short:
+        failure.advice += advice
 
 
 def _took_room(holder: Event) -> str:
@@ -67,9 +77,7 @@ def _took_room(holder: Event) -> str:
         words += f", from {line.file}:{line.line}" + f" (called at {line.caller})" * bool(
             line.caller
         )
-    if holder["garbage"]:
-        return f"{words}. It is garbage, so gc.collect() after each test would free it."
-    return f"{words}. Free it when that test ends."
+    return f"{words}. {_CURES[holder['state']]}"
 
 
 def _name_holders(blame: Blame, rank: Rank) -> None:

@@ -1,5 +1,6 @@
 """Programs that leak or only seem to. Each runs in a fork, so that PyTorch is imported once."""
 
+import asyncio
 import collections
 import ctypes
 import gc
@@ -147,6 +148,54 @@ def in_a_worker():
         os.read(replies[0], 1)
     os.write(requests[1], b"n")
     os.waitpid(pid, 0)
+
+
+@program
+def graphs():
+    for _ in rounds(12):
+        kept.append(torch.cuda.CUDAGraph())
+        with torch.cuda.graph(kept[-1]):
+            mib(200).add_(1)
+
+
+@program
+def clients_in_lockstep():
+    async def client():
+        for _ in rounds(20):
+            scratch = mib(50)
+            await asyncio.sleep(0)
+            kept.append(mib(2))
+            del scratch
+
+    async def serve():
+        await asyncio.gather(*(client() for _ in range(4)))
+
+    asyncio.run(serve())
+
+
+@program
+def in_a_smaller_second_stage():
+    first_stage = [mib(100) for _ in range(30)]
+    for number in rounds(32):
+        if number >= 20:
+            first_stage.clear()
+            kept.append(mib(16))
+
+
+@program
+def two_epochs():
+    for _ in range(2):
+        outputs = [mib(16) for _ in rounds(20)]
+        del outputs
+
+
+@program
+def phases():
+    for name in ("load", "serve"):
+        with vram_probe.phase(name):
+            for size in range(1, 500):
+                mib(size)
+            kept.append(mib(100))
 
 
 @program

@@ -50,6 +50,9 @@ def line_marked(name):
         "until_the_card_is_full": 1024,
         "in_a_worker": 7,
         "training_that_keeps_its_outputs": 16,
+        "clients_in_lockstep": 2,
+        "in_a_smaller_second_stage": 16,
+        "two_epochs": 0,
         "cache_that_stops": 0,
         "cache_of_random_keys": 0,
         "window_of_varying_requests": 0,
@@ -86,6 +89,17 @@ def test_a_leak_says_where_it_is_and_when_the_card_is_full(ranks):
     assert (pinned["pinned_host_bytes"], pinned["rounds_left"]) == (4 * MiB, None)
 
 
+def test_graphs_that_are_kept_leak_their_pools(ranks):
+    assert ranks["graphs"]["leak"]["tensor_bytes"] == 200 * MiB
+
+
+def test_a_timeline_keeps_what_each_phase_left(ranks):
+    rank = ranks["phases"]
+    [began] = [mark["seconds"] for mark in rank["marks"] if mark["label"] == "serve"]
+    earlier = [point for point in rank["timeline"] if point["seconds"] <= began]
+    assert earlier[-1]["allocated_bytes"] == 100 * MiB
+
+
 def test_looking_for_garbage_frees_none(ranks):
     assert ranks["garbage"]["metrics"]["final_allocated_bytes"] == 40 * 50 * MiB
 
@@ -94,12 +108,12 @@ def test_steady_growth_is_noticed_without_rounds(run, ranks):
     assert [name for name, rank in ranks.items() if rank["steady_growth_bytes"]] == [
         "without_rounds"
     ]
-    assert any("held 40 tensors" in note for note in run["cases"][0]["notes"])
+    assert any("held 39 tensors" in note for note in run["cases"][0]["notes"])
 
 
 def test_the_peak_names_a_temporary_that_is_gone_by_the_end(ranks):
-    [line] = ranks["under_a_peak"]["peak_lines"]
-    assert (line["bytes"], line["tensors"]) == ((2048 + 1500 + 39 * 20) * MiB, 41)
+    lines = [(line["bytes"] / MiB, line["tensors"]) for line in ranks["under_a_peak"]["peak_lines"]]
+    assert lines == [(2048, 1), (1500, 1), (39 * 20, 39)]
 
 
 def test_training_is_split_into_its_parts(ranks):
@@ -164,7 +178,8 @@ def test_a_route_that_was_registered_first_is_a_round_and_fails_its_budget(one_g
 
 
 def test_an_oom_in_training_names_its_parts_and_lines(one_gpu, tmp_path):
-    write(tmp_path / "data.py", "def batches(make):\n    yield make()\n")
+    module = "import functools\n@functools.cache\ndef batches(make):\n    yield make()\n"
+    write(tmp_path / "data.py", module)
     torch_script(
         tmp_path / "train.py",
         """
@@ -176,6 +191,7 @@ def test_an_oom_in_training_names_its_parts_and_lines(one_gpu, tmp_path):
                 x = x.tanh()
         for _ in range(6):
             list(batches(lambda: mib(1).numel()))
+        assert batches.cache_info().misses == 6
         forward()
         """,
     )

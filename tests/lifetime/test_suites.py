@@ -10,7 +10,7 @@ from tests.support import environ, harness_json, torch_script, write
 pytestmark = pytest.mark.slow
 
 SUITE = """
-    import gc, pytest, subprocess
+    import gc, pytest, unittest
     gc.disable()
     CACHE = {}
 
@@ -37,6 +37,30 @@ SUITE = """
         first = mib(10)
         request.getfixturevalue("scratch")
         mib(20)
+
+    class TestFilledLater:
+        @pytest.fixture(scope="class")
+        @classmethod
+        def lazy(cls):
+            return []
+
+        def test_fills_a_fixture(self, lazy):
+            lazy.append(mib(60))
+
+        def test_uses_it(self, lazy):
+            assert lazy
+
+    class Unit(unittest.TestCase):
+        def setUp(self):
+            self.data = mib(34)
+
+        def test_after_set_up(self):
+            mib(10)
+
+    @pytest.mark.vram_limit(peak="1 MiB")
+    @pytest.mark.parametrize("size", [pytest.param(10, marks=pytest.mark.vram_limit(peak="1G"))])
+    def test_own_limit(size):
+        mib(size)
 
     def test_leaks():
         CACHE["rope"] = mib(600)
@@ -81,6 +105,10 @@ EXPECTED = {
     "test_matmul": (8, 0),
     "test_with_fixtures": (10, 0),
     "test_asks_for_a_fixture": (30, 0),
+    "test_fills_a_fixture": (60, 0),
+    "test_uses_it": (0, 0),
+    "test_after_set_up": (10, 0),
+    "test_own_limit[10]": (10, 0),
     "test_leaks": (600, 600),
     "test_leaves_garbage": (200, 0),
     "test_collects_first": (100, 0),
@@ -101,7 +129,7 @@ def run_pytest(folder, *arguments):
 
 def figures(case):
     return {
-        test["nodeid"].partition("::")[2]: (test["peak_bytes"] / MiB, test["retained_bytes"] / MiB)
+        test["nodeid"].rpartition("::")[2]: (test["peak_bytes"] / MiB, test["retained_bytes"] / MiB)
         for test in case["tests"]
     }
 
@@ -126,7 +154,12 @@ def test_a_fixtures_memory_is_the_fixtures(measured):
         each["name"]: (each["held_bytes"] / MiB, each["retained_bytes"] / MiB)
         for each in measured[1]["fixtures"]
     }
-    assert fixtures == {"model": (300, 0), "scratch": (40, 0), "careless": (30, 30)}
+    assert fixtures == {
+        "model": (300, 0),
+        "scratch": (40, 0),
+        "careless": (30, 30),
+        "setUp": (34, 0),
+    }
 
 
 def test_limits_fail_the_tests_that_exceed_them(measured):

@@ -43,16 +43,6 @@ def test_work_that_comes_in_bursts_is_spread_out_at_first():
     assert timeline.over_time(case, None).spread
 
 
-def test_a_phase_ends_with_what_it_left_even_if_thinning_dropped_that_sample():
-    case = samples.case({}, ranks=[samples.rank(0)])
-    case.ranks[0].timeline = [point(0, 0), point(5, 18 * GiB)]
-    case.ranks[0].marks = [mark(0, "phase", "load"), mark(3, "phase", "capture")]
-    data = timeline.over_time(case, None).data
-    (rank,) = data["ranks"]
-    assert [round(step * data["tick"]) for step in rank["seconds"]] == [0, 3, 2]
-    assert [step * data["block"] for step in rank["allocated"]] == [0, 6 * GiB, 12 * GiB]
-
-
 def test_a_suite_of_thousands_shows_its_largest_and_says_that_marks_are_missing():
     case = lifetimes.suite(3000, marked_every=25)
     found = {table.title: table for table in tables.listings(case)}

@@ -9,10 +9,8 @@ from .history import without_collector
 from .recorder import recorder
 
 _ROW_LIMIT = 40
-#: Only new highs lead to a census, and each waits for this share of the highs so far.
+#: Only a rise leads to a census, and each waits for this share of the rises so far.
 _SPACING = 0.3
-#: The first rounds may hold more than later ones, and must not set the mark to beat.
-_SETTLING_ROUNDS = 2
 
 
 class Census:
@@ -20,8 +18,8 @@ class Census:
 
     def __init__(self, device: int, uuid: str) -> None:
         self._device, self._uuid = device, uuid
-        self._most = (0, 0)
-        self._rounds = self._highs = self._due = 0
+        self._last = (-1, -1)
+        self._rises = self._due = 0
         self._sizes: Counter[stacks.Origin | None] = Counter()
         self._counts: Counter[stacks.Origin | None] = Counter()
         self._first: Counter[stacks.Origin | None] = Counter()
@@ -29,14 +27,11 @@ class Census:
         self._garbage: dict[stacks.Origin | None, bool] = {}
 
     def round_ended(self, number: int, size: int, count: int) -> None:
-        self._rounds += 1
-        if self._rounds <= _SETTLING_ROUNDS:
-            self._most = (0, 0)
-        if size > self._most[0] or count > self._most[1]:
-            self._most = (max(size, self._most[0]), max(count, self._most[1]))
-            self._highs += 1
-            if self._highs >= self._due:
-                self._due = self._highs + round(self._highs * _SPACING)
+        last, self._last = self._last, (size, count)
+        if size > last[0] or count > last[1]:
+            self._rises += 1
+            if self._rises >= self._due:
+                self._due = self._rises + round(self._rises * _SPACING)
                 # A collection between the snapshot and the search would pass for a leak.
                 with without_collector():
                     self._take(number)
@@ -44,9 +39,9 @@ class Census:
     def _take(self, number: int) -> None:
         if not (taken := recorder.live()):
             return
-        blocks = stacks.blocks_of(taken, self._device)
+        blocks = stacks.holdings_of(taken, self._device, recorder.dead_pools)
         sizes, counts = stacks.totals(blocks.values())
-        if self._rounds == 1:
+        if self._rises == 1:
             self._first, self._sizes, self._counts = counts, sizes, counts
         self._find_garbage(blocks, counts - self._first)
         changed = [

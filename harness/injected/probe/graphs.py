@@ -37,6 +37,10 @@ class Tracker:
         self.find_label: Callable[[], tuple[int | None, str | None] | None] = lambda: None
         self._outer_label = recorder.label
 
+    @property
+    def alive(self) -> int:
+        return len(self._graphs)
+
     def capture_begin(self, call: Callable[..., Any], graph: Any, *args: Any, **kwargs: Any) -> Any:
         self._begin(graph)
         try:

@@ -158,7 +158,9 @@ def _patch_backward(autograd: ModuleType) -> None:
         _split_training()
         if next(passes) > 1:
             autograd._engine_run_backward = call  # type: ignore[attr-defined]
-            return call(*args, **kwargs)
+            result = call(*args, **kwargs)
+            _split_training()  # A compiled optimizer announces no step.
+            return result
         recorder.sample("backward_begin")
         try:
             return call(*args, **kwargs)

@@ -39,29 +39,28 @@ def make({cells}):
 
 def install() -> None:
     module, _, name = os.environ.get(ROUND_VARIABLE, "").partition(":")
-    if module == "__main__":
-        _await_script(name)
-    elif module:
-        after_import({module: lambda imported: _patch_module(imported, name)})
+    if module:
+        _await_definition(_SCRIPTS if module == "__main__" else (module,), name)
+        after_import({module: lambda imported: _check(imported, name)})
 
 
 @guarded
-def _patch_module(module: Any, name: str) -> None:
-    if not _patch(vars(module), name):
+def _check(module: Any, name: str) -> None:
+    if module.__name__ not in _SCRIPTS and not _patch(vars(module), name):
         recorder.complain(f"The module {module.__name__} has no function {name} to count rounds.")
 
 
-def _await_script(name: str) -> None:
-    """A script defines the function and calls it in one go, so follow its top level until then."""
+def _await_definition(modules: tuple[str, ...], name: str) -> None:
+    """A module may define the function and call it in one go, so follow its top level till then."""
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         code = arguments[0] if event == "exec" else None
-        if isinstance(code, CodeType) and name.partition(".")[0] in code.co_names:  # noqa: SIM102
-            if sys.gettrace() is None:
-                sys.settrace(enter)
+        wanted = isinstance(code, CodeType) and name.partition(".")[0] in code.co_names
+        if wanted and sys.gettrace() is None:
+            sys.settrace(enter)
 
     def enter(frame: FrameType, event: str, argument: object) -> Any:
-        if frame.f_globals.get("__name__") not in _SCRIPTS:
+        if frame.f_globals.get("__name__") not in modules:
             return sys.settrace(None)
         sys.settrace(lambda *_: None)
         return follow
@@ -76,20 +75,23 @@ def _await_script(name: str) -> None:
 
 
 def _patch(namespace: dict[str, Any], name: str) -> bool:
-    """False if there is no such function yet."""
+    """False if there is nothing of that name yet."""
     first, *rest = name.split(".")
-    owner, target = None, namespace.get(first)
+    target: Any = namespace.get(first)
     for part in rest:
-        owner, target = target, getattr(target, part, None)
+        target = getattr(target, part, None)
+    if not callable(target):
+        return False
     function = getattr(target, "__func__", target)
+    if not isinstance(function, FunctionType):  # As functools.cache makes.
+        function = getattr(function, "__wrapped__", None)
     if isinstance(function, FunctionType):
         _rewrite(function)
-    elif not callable(target):
-        return False
-    elif rest:
-        setattr(owner, rest[-1], own_round()(target))
     else:
-        namespace[first] = own_round()(target)
+        recorder.complain(
+            f"{name} is not a Python function, so its calls are not counted as rounds. "
+            f"Name a method, such as {name}.forward."
+        )
     return True
 
 

@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from . import kills
+from .graphs import tracker
 from .recorder import guarded, recorder
 from .thinning import Thinning
 
@@ -32,6 +33,8 @@ class RoundSource(enum.IntEnum):
 
 class Rounds:
     def __init__(self) -> None:
+        #: The rounds that are under way, in any thread or task.
+        self.open: set[object] = set()
         self._begin(None)
 
     def _begin(self, source: RoundSource | None) -> None:
@@ -59,6 +62,7 @@ class Rounds:
             meters = [meter for meter in recorder.meters if meter.has_context()]
             for meter in meters:
                 size, count = meter.in_use()
+                count += tracker.alive  # A graph's pool is in none of the counters.
                 least = self._least.get(meter.uuid, (size, count))
                 self._least[meter.uuid] = (min(size, least[0]), min(count, least[1]))
                 if meter.uuid not in self._censuses:
@@ -71,7 +75,13 @@ class Rounds:
                     for uuid, reading in readings.items()
                     if reading
                 }
-                recorder.note("round", number=self._number, held=held, in_pinned=pinned_in_use())
+                recorder.note(
+                    "round",
+                    number=self._number,
+                    held=held,
+                    open=len(self.open),
+                    in_pinned=pinned_in_use(),
+                )
                 self._least = {}
 
 
@@ -85,6 +95,7 @@ def own_round() -> Iterator[None]:
         yield
         return
     _inside.set(True)
+    rounds.open.add(token := object())
     counts = True
     try:
         yield
@@ -95,6 +106,7 @@ def own_round() -> Iterator[None]:
         raise
     finally:
         _inside.set(False)
+        rounds.open.discard(token)
         if counts:
             end_own_round()
 

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, NamedTuple, Optional
 
 #: Frames that say how memory was asked for, but not who asked.
@@ -77,6 +77,21 @@ def live_blocks(taken: dict[str, Any], device: int) -> Iterator[tuple[int, dict[
 def blocks_of(taken: dict[str, Any], device: int) -> dict[int, Block]:
     """What is allocated, by address."""
     return {address: block_of(record) for address, record in live_blocks(taken, device)}
+
+
+def holdings_of(taken: dict[str, Any], device: int, dead: Container[object]) -> dict[int, Block]:
+    """Like `blocks_of`, but a private pool holds its segments whole, unless it is `dead`.
+
+    Those are at minus their address, where no tensor is.
+    """
+    pooled, rest = {}, []
+    for segment in taken["segments"]:
+        pool = tuple(segment["segment_pool_id"])
+        if segment["device"] == device and any(pool) and pool not in dead:
+            pooled[-segment["address"]] = Block(segment["total_size"], _origin_of(segment))
+        else:
+            rest.append(segment)
+    return {**blocks_of({"segments": rest}, device), **pooled}
 
 
 def block_of(record: dict[str, Any]) -> Block:

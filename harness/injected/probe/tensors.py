@@ -87,7 +87,7 @@ def unheld(blocks: Mapping[Address, Block], ignored: Collection[object] = ()) ->
     if graph.results & garbage and not graph.results & kept:
         return Unheld(garbage | bare, set())
     saved = bool(graph.results & kept)
-    spare = {address for address in bare if is_workspace(blocks[address])}
+    spare = {address for address in bare if address[1] > 0 and is_workspace(blocks[address])}
     return Unheld(garbage, set() if saved else spare)
 
 

@@ -50,7 +50,9 @@ def _judge(item: Any, figures: dict[str, Any] | None) -> str:
 def _limits_of(item: Any) -> dict[str, int]:
     """The nearest marker's value for each. Raises ValueError with a sentence for the user."""
     limits: dict[str, int] = {}
-    for marker in item.iter_markers(MARKER):
+    # A parameter's marks come after its function's.
+    markers = [marker for node in item.listchain() for marker in node.own_markers]
+    for marker in (each for each in reversed(markers) if each.name == MARKER):
         if marker.args or not marker.kwargs or marker.kwargs.keys() - _WORDS.keys():
             raise ValueError(f'{MARKER} takes peak and retained, as in {MARKER}(peak="2 GiB")')
         for name, value in marker.kwargs.items():

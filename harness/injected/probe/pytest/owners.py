@@ -24,6 +24,7 @@ class Owner:
     blocks: dict[Address, stacks.Block] = field(default_factory=dict)
     #: Those that the next collection would free. They take room until then.
     garbage: set[Address] = field(default_factory=set)
+    failed: bool = False
 
     @property
     def size(self) -> int:
@@ -48,14 +49,14 @@ class Owners:
 
     def settle(self, owner: Owner | None) -> None:
         """Gives this owner what was allocated since the last call. Free if nothing has changed."""
-        positions = [meter.position() for meter in recorder.meters]
+        positions = [len(recorder.dead_pools), *(meter.position() for meter in recorder.meters)]
         if positions == self._positions or not (taken := recorder.live()):
             return
         self._positions = positions
         live = {
             (meter.index, start): block
             for meter in recorder.meters
-            for start, block in stacks.blocks_of(taken, meter.index).items()
+            for start, block in stacks.holdings_of(taken, meter.index, recorder.dead_pools).items()
         }
         for address, (block, former) in list(self._known.items()):
             if live.get(address) != block:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
+from unittest import TestCase
 
 import pytest
 
 from .. import stacks
 from ..recorder import guarded, recorder
+from ..wrapping import around
 from . import limits
 from .owners import Owner, Owners
 from .peaks import Peak
 
 NAME = "vram-probe"
-_HOLDER_LIMIT = 3
+_HOLDER_LIMIT = 5
 _Hook = Generator[None, Any, None]
 
 
@@ -28,7 +30,8 @@ class MeasuringPlugin:
         self._current: list[Owner | None] = [None]
         self._fixtures: dict[object, tuple[Owner, int]] = {}
         self._torn_down: list[tuple[Owner, int, str]] = []
-        self._tests: set[Owner] = set()
+        #: The finished tests and fixtures that still hold something.
+        self._holders: set[Owner] = set()
         self._ran_out = False
         self._begin_test("")
 
@@ -66,25 +69,42 @@ class MeasuringPlugin:
             self._torn_down.append((*found, fixturedef.scope))
 
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_call(self) -> _Hook:
+    def pytest_runtest_call(self, item: pytest.Item) -> _Hook:
+        # unittest sets a test up inside the call.
+        case = getattr(item, "instance", None)
+        sets_up = isinstance(case, TestCase) and around(case, "_callSetUp", self._set_up)
         self._switch([*self._current, self._test])
         yield
         self._switch(self._current[:-1])
+        if sets_up:
+            del vars(case)["_callSetUp"]
+        self._before_teardown = {owner: len(owner.kept) for owner in self._holders}
+
+    def _set_up(self, call: Callable[[], None]) -> None:
+        self._switch([*self._current, owner := Owner("setUp")])
+        try:
+            call()
+        finally:
+            self._switch(self._current[:-1])
+            self._torn_down.append((owner, owner.size, "function"))
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self, item: pytest.Item, call: Any) -> _Hook:
         report = (yield).get_result()
         error = call.excinfo and call.excinfo.value
-        if report.failed and "out of memory" in str(error) and not self._ran_out:
-            # The suite goes on, but this is why it fails.
+        self._test.failed |= bool(error)
+        if report.failed and "out of memory" in str(error):
+            # The suite goes on, but the first is why it fails.
+            if not self._ran_out:
+                recorder.error(error, fatal=True)
             self._ran_out = True
-            recorder.error(error, fatal=True)
             recorder.note("test_oom", nodeid=item.nodeid)
 
     def _begin_test(self, nodeid: str) -> None:
         self._test = Owner(nodeid)
         self._started = time.time()
         self._peak = Peak()
+        self._before_teardown: dict[Owner, int] = {}
         self._figures: dict[str, Any] = {}
 
     @guarded
@@ -105,18 +125,26 @@ class MeasuringPlugin:
             return
         self._owners.settle(None)
         workspaces = self._owners.sort_out([self._test])
+        self._amend_earlier_tests()
         self._note_fixtures()
-        self._tests.add(self._test)
-        holders = [owner for owner in self._owners.holders() if owner in self._tests]
-        self._tests = set(holders)
+        self._holders.add(self._test)
+        holders = [owner for owner in self._owners.holders() if owner in self._holders]
+        self._holders = set(holders)
         self._figures = {"peak": self._peak.highest(workspaces), **self._test.left_behind()}
         recorder.note(
             "test",
             nodeid=self._test.name,
             started=self._started,
-            holders=[_describe(owner) for owner in holders[:_HOLDER_LIMIT]],
+            holders=[each for owner in holders[:_HOLDER_LIMIT] for each in _describe(owner)],
             **self._figures,
         )
+
+    def _amend_earlier_tests(self) -> None:
+        """What goes when a wider fixture goes was that fixture's, whichever test filled it."""
+        if any(scope != "function" for _, _, scope in self._torn_down):
+            for owner, count in self._before_teardown.items():
+                if len(owner.kept) < count:
+                    recorder.note("test_amended", nodeid=owner.name, **owner.left_behind())
 
     @guarded
     def _note_fixtures(self) -> None:
@@ -126,17 +154,21 @@ class MeasuringPlugin:
         self._owners.sort_out([owner for owner, _, _ in ended])
         for owner, held, scope in ended:
             if held or owner.blocks:
-                self._tests.add(owner)
+                self._holders.add(owner)
                 recorder.note(
                     "fixture", name=owner.name, scope=scope, held=held, **owner.left_behind()
                 )
                 owner.name = f"The fixture {owner.name}"
 
 
-def _describe(owner: Owner) -> dict[str, object]:
-    return {
-        "name": owner.name,
-        "bytes": owner.size,
-        "garbage": not owner.kept,
-        "rows": stacks.rows_of(owner.blocks.values(), recorder.root, limit=1),
-    }
+def _describe(owner: Owner) -> Iterator[dict[str, object]]:
+    """Its share of each GPU."""
+    for meter in recorder.meters:
+        if own := [block for at, block in owner.blocks.items() if at[0] == meter.index]:
+            yield {
+                "name": owner.name,
+                "gpu": meter.uuid,
+                "bytes": sum(block.size for block in own),
+                "state": "kept" if owner.kept else "failed" if owner.failed else "garbage",
+                "rows": stacks.rows_of(own, recorder.root, limit=1),
+            }

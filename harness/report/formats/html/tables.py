@@ -47,7 +47,7 @@ def _at_failure(case: CaseResult) -> Iterator[Listing]:
 def _leak(case: CaseResult) -> Iterator[Listing]:
     leaks = [(rank, rank.leak) for rank in case.ranks if rank.leak]
     parts = {
-        "Tensors": [leak.tensor_bytes for _, leak in leaks],
+        "PyTorch": [leak.tensor_bytes for _, leak in leaks],
         "Non-torch": [leak.non_torch_bytes for _, leak in leaks],
         "Pinned host": [leak.pinned_host_bytes for _, leak in leaks],
     }

@@ -21,7 +21,6 @@ _TICK = 1e-6
 _NEAR = 0.5
 #: The share of the time axis below which something is hard to see.
 _THIN = 0.05
-_SIZES = {"allocated_bytes", "reserved_bytes", "non_torch_bytes"}
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,10 @@ class TimelineFigure:
 
 
 def over_time(case: CaseResult, base: CaseResult | None) -> TimelineFigure | None:
-    ranks = [_with_phase_ends(rank) for rank in case.ranks if rank.timeline]
+    ranks = [rank for rank in case.ranks if rank.timeline]
     if not ranks:
         return None
-    before = [_with_phase_ends(rank) for rank in base.ranks if rank.timeline] if base else []
+    before = [rank for rank in base.ranks if rank.timeline] if base else []
     earlier = {(rank.engine, rank.rank): rank for rank in before}
     whole = not case.lower_bound and not (base and base.lower_bound)
     drawn = []
@@ -171,22 +170,6 @@ def _phase_spans(rank: RankResult) -> list[tuple[float, float]]:
     """The start and end of each phase that another mark ends."""
     marks = (mark for mark in rank.marks if mark.kind == "phase")
     return [(mark.seconds, after.seconds) for mark, after in pairwise(marks) if mark.label]
-
-
-def _with_phase_ends(rank: RankResult) -> RankResult:
-    """Thinning may drop a phase's last sample, and its memory would seem to be the next one's."""
-    if _lacks_phases(rank):
-        return rank
-    known = {point.seconds for point in rank.timeline}
-    # The last phase's row may be from before a teardown within it.
-    rows = [row for row in rank.phases if row.phase != "unknown"][:-1]
-    ends = [
-        TimelinePoint(seconds=end, **row.model_dump(include=_SIZES))
-        for row, (start, end) in zip(rows, _phase_spans(rank), strict=False)
-        if end not in known and abs(row.start_seconds - start) < 0.001
-    ]
-    points = sorted(rank.timeline + ends, key=lambda point: point.seconds)
-    return rank.model_copy(update={"timeline": points})
 
 
 def _lacks_phases(rank: RankResult) -> bool:
