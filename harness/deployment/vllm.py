@@ -146,7 +146,8 @@ def read(launcher: Sequence[str], arguments: Sequence[str]) -> Deployment:
     if "model" not in settings:
         raise BadInput("--from: it names no model. Write one after `vllm serve`.")
 
-    if settings.pop("enforce_eager", False):
+    if settings.get("enforce_eager"):
+        del settings["enforce_eager"]
         for name in ("cudagraph_capture_sizes", "max_cudagraph_capture_size"):
             if settings.pop(name, None) is not None:
                 deployment.omit(f"{_spelt(name)} (beside --enforce-eager)", Omission.NO_EFFECT)

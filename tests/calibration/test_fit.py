@@ -41,4 +41,4 @@ def test_a_real_measurement_counts_as_checked_and_its_gaps_as_estimates(tmp_path
     assert (profile.name, profile.driver.cuda) == ("H100-NVL", "12.8")
     assert "NVIDIA H100 NVL, driver 570.10" in profile.checked
     assert profile.source("memory.reserved").startswith("measured")
-    assert profile.source("chip.memory_clock_mhz") == "estimate, from the shipped H100"
+    assert profile.source("chip.memory_clock_mhz") == "estimate, from the shipped H100-NVL"

@@ -86,6 +86,7 @@ def test_a_production_command_line_becomes_a_matrix_of_cards(init, tmp_path):
             "vllm serve a/b --hf-overrides.num_key_value_heads 2",
             {"engine_args.hf_overrides": {"num_key_value_heads": 2}},
         ),
+        ("vllm serve a/b --no-enforce-eager", {"engine_args.enforce_eager": False}),
         ("vllm serve a/b -O3", {"engine_args.optimization_level": 3}),
         ("vllm serve a/b --new-flag x y", {"engine_args.new_flag": ["x", "y"]}),
         (
