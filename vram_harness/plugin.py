@@ -63,7 +63,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(
-    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+    parser: pytest.Parser, early_config: pytest.Config, args: list[str]
 ) -> Generator[None]:
     """Adds the short options last, since a project may have a `--real` of its own."""
     known = early_config.known_args_namespace

@@ -32,6 +32,8 @@ class MeasuringPlugin:
         self._torn_down: list[tuple[Owner, int, str]] = []
         #: The finished tests and fixtures that still hold something.
         self._holders: set[Owner] = set()
+        #: How many blocks each of those kept when the present test's call ended.
+        self._before_teardown: dict[Owner, int] = {}
         self._ran_out = False
         self._begin_test("")
 
@@ -104,7 +106,7 @@ class MeasuringPlugin:
         self._test = Owner(nodeid)
         self._started = time.time()
         self._peak = Peak()
-        self._before_teardown: dict[Owner, int] = {}
+        self._before_teardown = {}
         self._figures: dict[str, Any] = {}
 
     @guarded
