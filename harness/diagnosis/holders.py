@@ -50,6 +50,8 @@ class Card:
         phase = interval.phase
         if interval.end < self._time and interval.why == "phase":
             phase = interval.closing["phase"]
+        if phase == "serve" and self.sleep and not self.sleep.waking:
+            return "sleep"
         return phase or ("sleep" if self.asleep else None)
 
     @property
@@ -124,6 +126,9 @@ class Card:
 
     def _mapped_cache(self, rank: Rank) -> int:
         size = rank.figures.get("kv_cache_mapped_bytes") or 0
+        if rank is self.rank and self.sleep and self.asleep:  # As far as waking has got.
+            before = self.sleep.waking or self.reading
+            return min(size, max(self.reading.non_torch - before.non_torch, 0))
         return size if size <= self.reading.non_torch else 0
 
     def _parts(self, rank: Rank) -> _Parts | None:

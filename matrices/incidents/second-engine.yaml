@@ -4,9 +4,8 @@ emulate: 1xL4
 workload:
   kind: command
   requires: [vllm==0.19.0]
-  run: "{python} second_engine.py {model}"
+  run: "{python} second_engine.py ../../harness/models/shapes/llama-3.2-1b"
   env: {VLLM_ENABLE_V1_MULTIPROCESSING: "{own_process}"}
-params: {model: tiny}
 matrix:
   own_process: [0, 1]
 expect:

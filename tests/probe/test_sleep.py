@@ -73,7 +73,7 @@ def test_no_figure_counts_what_is_asleep(engine):
     assert left == {"load": 2048, "kv_cache": 14336, "sleep": 100, "wake": 14436}
     assert max(point["reserved_bytes"] for point in rank["timeline"]) == 15100 * MiB
     assert max(point["non_torch_bytes"] for point in rank["timeline"]) == context
-    assert [line["bytes"] // MiB for line in rank["peak_lines"]] == [15100]
+    assert sum(line["bytes"] for line in rank["peak_lines"]) == 15100 * MiB
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,10 @@ def test_each_engine_answers_for_what_it_left(record):
     case = record(ENGINE + textwrap.dedent(body))
     retained = [(rank["engine"], rank["metrics"]["retained_bytes"]) for rank in case["ranks"]]
     assert retained == [(0, 64 * MiB), (1, 2000 * MiB), (2, 0)]
+    peaks = [
+        sum(line["bytes"] for line in rank["peak_lines"]) // (100 * MiB) for rank in case["ranks"]
+    ]
+    assert peaks == [35, 35, 55]
     [line] = case["ranks"][1]["retained_lines"]
     assert (line["bytes"], line["function"]) == (2000 * MiB, "mib")
     assert (case["metrics"]["retained_bytes"], case["notes"]) == (2000 * MiB, [])

@@ -34,8 +34,8 @@ class EngineLife:
 
     def __init__(self) -> None:
         self.since = 0.0
-        #: If set, only what this package's code allocated is the engine's.
-        self.package: str | None = None
+        #: If set, only what the code in this folder allocated is the engine's.
+        self.folder: str | None = None
         self.loaded = self.past_loading = self.slept = self.shut_down = False
         #: How many full collections there had been when the program let go of the engine.
         self.dropped_at: int | None = None
@@ -60,9 +60,9 @@ class EngineLife:
 
     def _allocated(self, record: dict[str, Any]) -> bool:
         frames = record.get("frames")
-        if not (self.package and frames):
+        if not (self.folder and frames):
             return True
-        return any(f"/{self.package}/" in frame["filename"] for frame in frames)
+        return any(frame["filename"].startswith(self.folder) for frame in frames)
 
 
 def _workspaces(life: EngineLife) -> set[_Key]:
@@ -120,11 +120,12 @@ class EngineTracker:
             life.retained_looks -= 1
             self._note_retained(life)
 
-    def finish(self) -> None:
-        """A program that merely returns has not tried to free its engine."""
+    def end_program(self) -> None:
+        """A program that merely returns has not tried to free its engine, whatever atexit does."""
         dropped_at = self.current.dropped_at
         if dropped_at is not None and (self.current.shut_down or _collections() > dropped_at):
             self._note_retained(self.current)
+        self.current.retained_looks = 0
 
     def note_holdings(self) -> None:
         """At a failure: what each engine holds, where its own figures would not say."""

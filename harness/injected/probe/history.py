@@ -159,6 +159,11 @@ class HistoryRecorder:
         self._drained = True
         return self.save() if self.ours and not self._stacks else None
 
+    def start_new_peaks(self) -> None:
+        """Another engine is starting, whose lines must not be mixed up with the last one's."""
+        self.save()
+        self._peaks = [0] * len(self._meters)
+
     def has_passed(self, allocations: int) -> bool:
         return any(meter.allocations() > allocations for meter in self._meters)
 

@@ -9,6 +9,7 @@ import itertools
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -41,6 +42,7 @@ def install() -> None:
     round_function.install()
     recorder.end_round = lambda: rounds.rounds.end(rounds.RoundSource.PARENT)
     os.register_at_fork(after_in_child=_after_fork)
+    before(threading, "_shutdown", recorder.end_program)
     atexit.register(recorder.finish)
     atexit.register(sources.note)
     before(os, "_exit", lambda *_, **__: sources.note())

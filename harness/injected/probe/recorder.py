@@ -173,9 +173,13 @@ class Recorder:
             self.note("complaint", text=text)
 
     def enter_phase(self, name: str | None) -> None:
+        if (self.phase, name) == ("shutdown", "serve"):
+            name = None  # The phase around a shutdown does not go on after it.
         if name != self.phase:
             # The capture phase's growth is what the graphs cost, releasable cache aside.
             deep = "capture" in (name, self.phase) or name in _MAPPING or bool(self._stacks_root)
+            if name == "load" and self.history and self.engines.current.past_loading:
+                self._tell_engines(self.history.start_new_peaks)
             old, self.phase = self.phase, name
             self._name_engine()
             for meter in self._meters if old in _MAPPING else ():
@@ -187,6 +191,9 @@ class Recorder:
         """What is released may go to the driver next, and must not be paired with the old peak."""
         self.sample("empty_cache")
         self._tell_engines(self.engines.cache_emptied)
+
+    def end_program(self) -> None:
+        self._tell_engines(self.engines.end_program)
 
     @guarded
     def _tell_engines(self, method: Callable[..., None], *args: object) -> None:
@@ -337,7 +344,6 @@ class Recorder:
     def finish(self) -> None:
         self.ticking = False
         self._name_engine()
-        self._tell_engines(self.engines.finish)
         self.sample("exit", deep=True)
         if not self._meters and "torch" in sys.modules and self.journal:
             self.note("exit")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 import weakref
@@ -13,6 +14,12 @@ from .. import phase
 from ..recorder import guarded, recorder
 from ..sleeping import mark_phases
 from ..wrapping import around, before
+
+
+@guarded
+def claim_own_tensors() -> None:
+    """Serving has no end that vLLM announces, so the program's tensors are told by their stacks."""
+    recorder.engines.current.folder = os.path.join(sys.modules["vllm"].__path__[0], "")
 
 
 def patch_sleep(worker: object) -> None:

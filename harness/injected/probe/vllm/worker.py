@@ -49,7 +49,7 @@ def _in_phase(
         recorder.enter_phase(None)  # An earlier engine in this process was serving.
         _requests.reset()
     with phase(name):
-        recorder.engines.current.package = "vllm"
+        lifetime.claim_own_tensors()
         result = call(worker, *args, **kwargs)
         _harvest(worker, method, name, [*args, *kwargs.values()], result)
         return result
