@@ -39,6 +39,7 @@ class Relocation:
             filled,
             cwd=str(moved),
             run=[self._word(word, cwd, moved) for word in filled.run],
+            load=[self._word(word, cwd, moved) for word in filled.load],
             env={name: self._paths(value, cwd, moved) for name, value in filled.env.items()},
             requires=[self._requirement(line, base) for line in filled.requires],
         )
@@ -97,10 +98,12 @@ def with_workload(case: Case, filled: Workload) -> Case:
         return text.replace("{", "{{").replace("}", "}}").replace(PYTHON, "{python}")
 
     # An engine without a `cwd` runs in an empty folder.
-    unplaced = filled.kind != "command" and case.workload.cwd == "."
+    unplaced = filled.kind != "command" and not filled.load and case.workload.cwd == "."
     escaped = replace(
         filled,
         run=[escape(word) for word in filled.run],
+        ready=filled.ready and escape(filled.ready),
+        load=[escape(word) for word in filled.load],
         cwd="." if unplaced else escape(filled.cwd),
         env={name: escape(value) for name, value in filled.env.items()},
         requires=[escape(line) for line in filled.requires],
