@@ -1,7 +1,7 @@
 """A package's releases as a history, each run from a `requires:` environment."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -32,7 +32,12 @@ def version_parameter(matrix: Path, package: str) -> str | None:
     document = read_document(matrix)
     workload = document.get("workload") if isinstance(document, Mapping) else None
     requires = workload.get("requires") if isinstance(workload, Mapping) else None
-    for line in requires if isinstance(requires, list) else [requires]:
+    return pinning_parameter(requires if isinstance(requires, list) else [requires], package)
+
+
+def pinning_parameter(requires: Iterable[object], package: str) -> str | None:
+    """The `v` of the line `package=={v}`, if there is one."""
+    for line in requires:
         match = _PIN.fullmatch(str(line))
         if match and canonicalize_name(match[1]) == canonicalize_name(package):
             return match[2]

@@ -101,8 +101,14 @@ def test_a_step_that_is_only_the_change_of_wheel_blames_native_code(project):
     assert "native code or a dependency" in found["inconclusive"]
 
 
-def test_a_fix_is_tried_on_top_of_main(project):
+def test_a_fix_is_tried_on_top_of_main(project, tmp_path):
     repo, call = project
+    pinned = """
+        workload: {kind: command, run: '{python} -m engine.main', requires: ['engine=={engine}']}
+        params: {engine: 0.5.0}
+        expect: [{when: {engine: 0.5.0}, status: error}]
+    """
+    write(tmp_path / "m.yaml", pinned)
     repo.commit(source())
     repo.git("tag", "v1.0")
     repo.commit(source(need=20))
@@ -120,6 +126,7 @@ def test_a_fix_is_tried_on_top_of_main(project):
     assert "v1.0 against main: better" in shown
     [case] = cured["cases"]
     assert (case["status"], case["environment"]["borrowed"]) == ("pass", "engine==1.0")
+    assert (case["params"]["engine"], case["expected"]) == ("1.0", "pass")
     assert case["environment"]["commit"] == repo.git("rev-parse", "main")
 
 

@@ -12,6 +12,7 @@ from harness.matrix.parameters import Setting
 from harness.results.failure import Failure
 from harness.results.model import CaseResult, Environment
 from harness.run.runner import Runner
+from harness.search.releases import pinning_parameter
 from harness.search.revisions.checkouts import Checkouts
 from harness.search.revisions.history import Unusable
 from harness.search.revisions.launcher import read_revision
@@ -63,6 +64,22 @@ class RevisionRunner(Runner):
             plain.pool, plain.folder, planner, plain.watcher, pools=plain.pools, seats=plain.seats
         )
         self._checkouts, self._commits = checkouts, commits
+
+    def kept(self, case: Case) -> CaseResult | None:
+        return super().kept(self._with_borrowed_version(case))
+
+    def _run(self, case: Case, queued: Callable[[], None]) -> CaseResult:
+        return super()._run(self._with_borrowed_version(case), queued)
+
+    def _with_borrowed_version(self, case: Case) -> Case:
+        """The matrix's pin gives way to the wheel, so `expect` and the result must not go by it."""
+        wheel = self._checkouts.wheels(self._commits[case.params[REV]])[0]
+        package, _, version = (wheel or "").partition("==")
+        name = pinning_parameter(case.workload.requires, package)
+        if not name or name in case.named:  # It is in the case's id.
+            return case
+        setting = Setting(version, label(version), case.plan.at)
+        return replace(case, settings=case.settings | {name: setting})
 
     def _launch(self, case: Case, folder: Path, queued: Callable[[], None]) -> CaseResult:
         commit = self._commits[case.params[REV]]
