@@ -34,7 +34,7 @@ def test_graphs_overflow_a_card_on_which_eager_mode_fits(vram, engine, card):
 @pytest.mark.vllm
 @pytest.mark.vram(box=OLD_DRIVER)
 def test_vllm_0_9_1_captures_under_data_parallelism_and_0_9_0_does_not(vram):
-    case = vram.case(MATRIX, k="dp=2 and tp=1")
+    case = vram.case(MATRIX, k="dp=2 and tp=1", num_prompts=4, output_len=4)
     result = vram.run(case)
     failure = result.failure
     assert result.environment.compile_cache in ("cold", "warm")
