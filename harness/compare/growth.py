@@ -71,6 +71,8 @@ def _phase_costs(rank: RankResult) -> dict[str, int]:
         found = row.allocated_bytes + row.non_torch_bytes
     if "capture" in costs and rank.metrics.graph_bytes is not None:
         costs["capture"] = rank.metrics.graph_bytes
+    if rank.metrics.asleep_bytes is not None:
+        costs["sleep"] = rank.metrics.asleep_bytes
     return costs
 
 

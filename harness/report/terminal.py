@@ -102,8 +102,8 @@ def case_details(case: CaseResult, detail: bool) -> Iterator[RenderableType]:
 
 def focus(case: CaseResult) -> RankResult:
     """The rank that failed, else the one with least headroom."""
-    failed = case.failure.rank if case.failure else None
-    return min(case.ranks, key=lambda r: (r.rank != failed, r.metrics.min_headroom_bytes or 0))
+    failed = [r for r in case.ranks if case.failure and case.failure.is_on(r.rank, r.engine)]
+    return min(failed or case.ranks, key=lambda rank: rank.metrics.min_headroom_bytes or 0)
 
 
 def failure_block(failure: Failure) -> Table:

@@ -100,6 +100,8 @@ def failure_headline(failure: Failure) -> str:
     words = [str(failure.kind)]
     if failure.rank is not None:
         words.append(f"on rank {failure.rank}")
+    if failure.engine:
+        words.append(f"of engine {failure.engine + 1}")
     if failure.phase != "unknown":
         words.append(f"during {failure.phase}")
     if failure.graph_size is not None:

@@ -45,6 +45,9 @@ def environment(case: Case) -> dict[str, Value]:
         "DG_JIT_CACHE_DIR": Cached("deep_gemm"),
         **({"HF_HUB_OFFLINE": "1"} if has_dummy_weights(case) else {}),
     }
+    if case.params.get("restarts"):
+        # A process of the engine's own would take all that it retains with it.
+        defaults["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
     return env | {name: value for name, value in defaults.items() if name not in os.environ}
 
 

@@ -45,7 +45,7 @@ class Peak:
             if not count:
                 continue
             highest = max(recorder.peaks.get(device, 0), reading["peak_allocated"])
-            rise = held + highest - start["allocated"]
+            rise = held + highest - start["allocated"] - start.get("unmapped_allocated", 0)
             self._rises[device] = max(self._rises.get(device, 0), rise)
             taken = taken or recorder.drain()
             entries = taken["device_traces"][device] if taken else []
