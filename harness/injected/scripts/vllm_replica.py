@@ -21,6 +21,7 @@ from .vllm_setup import engine_arguments
 #: Steps that may go by without a token, besides those that the prompts take.
 _SPARE_STEPS = 16
 _request_ids = map(str, itertools.count())
+_kept: list[object] = []
 
 
 def main(order: dict[str, Any], model: str, cache: str) -> None:
@@ -42,6 +43,8 @@ def main(order: dict[str, Any], model: str, cache: str) -> None:
         _run_rounds(llm, traffic, order["rounds"], order["sleep"])
     # Also keeps a replica from leaving while its peers are still in a collective with it.
     vram_probe.hold()
+    # vLLM's finalizer can hang, and the supervisor ends that only once the program is over.
+    _kept.append(llm)
 
 
 def _run_rounds(llm: Any, traffic: Traffic, rounds: int | None, sleep: int) -> None:
