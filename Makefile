@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: bytecode install demo docs test test-fast test-vllm test-install accuracy lint
+.PHONY: bytecode install demo docs test test-all test-fast test-vllm test-install accuracy lint
 
 install: $(INSTALLED)
 
@@ -20,6 +20,9 @@ bytecode: $(INSTALLED)
 
 test: bytecode
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+test-all: bytecode
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --exhaustive -m "not vllm"
 
 test-fast: bytecode
 	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow and not vllm and not install" tests

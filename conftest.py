@@ -1,6 +1,7 @@
 """What the tests and the suites share."""
 
 import signal
+from collections import Counter
 
 import pytest
 
@@ -16,6 +17,23 @@ def _why_no_gpu():
         return None if real_nvml() else "no NVIDIA driver is installed"
     except MachineFault as fault:
         return str(fault)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="run all of each sampled test")
+
+
+def pytest_collection_modifyitems(config, items):
+    seen, kept, left_out = Counter(), [], []
+    for item in items:
+        sampled = item.get_closest_marker("sampled")
+        if not sampled or config.option.exhaustive or item.get_closest_marker("real_gpu"):
+            kept.append(item)
+            continue
+        seen[item.function] += 1
+        (left_out if seen[item.function] > sampled.args[0] else kept).append(item)
+    items[:] = kept
+    config.hook.pytest_deselected(items=left_out)
 
 
 def pytest_runtest_setup(item):

@@ -19,7 +19,7 @@ def just_too_full(vram, case, card):
 
 
 def test_graphs_overflow_a_card_on_which_eager_mode_fits(vram, engine, card):
-    layout = {"model": "powermoe-3b", "max_model_len": 4096, "dp": 2, "tp": 2}
+    layout = {"model": "powermoe-3b", "layers": 8, "max_model_len": 4096, "dp": 2, "tp": 2}
     graphs = engine.with_params(layout | {"expert_parallel": True, "cuda_graph_sizes": SIZES})
     full = just_too_full(vram, graphs, card)
 

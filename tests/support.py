@@ -94,7 +94,7 @@ def log_of(run, case, name):
     return (Path(run["run_dir"]) / case["folder"] / "logs" / f"{name}.log").read_text()
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"

@@ -21,7 +21,7 @@ class _Parts:
     ended: bool
 
 
-class Card:
+class CardAtFailure:
     """One rank's GPU at one moment."""
 
     def __init__(self, rank: Rank, time: float, ranks: list[Rank]) -> None:

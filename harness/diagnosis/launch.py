@@ -9,7 +9,7 @@ from harness.diagnosis.advice import advise
 from harness.diagnosis.blame import Blame, fatal_memory_error, first_failure, locate
 from harness.diagnosis.context import Context, squash
 from harness.diagnosis.engines import ENGINES, MATRIX, SCRIPT, UNKNOWN, in_a_matrix
-from harness.diagnosis.holders import Card, interval_at
+from harness.diagnosis.holders import CardAtFailure, interval_at
 from harness.diagnosis.logs import read_context
 from harness.matrix import Case
 from harness.measure.events import Trace
@@ -47,11 +47,11 @@ def diagnose(
         blame.oom, rank = max(ooms, key=lambda pair: pair[0]["time"])
         failure.requested_bytes = blame.oom["requested"]
         locate(failure, blame.oom["where"])
-        card = Card(rank, blame.oom["time"], ranks)
+        card = CardAtFailure(rank, blame.oom["time"], ranks)
     elif suspects:
         # Of one process's GPUs, the fullest.
         rank = min(suspects, key=lambda r: (-r.engine, interval_at(r, blame.time).after.free))
-        card = Card(rank, blame.time, ranks)
+        card = CardAtFailure(rank, blame.time, ranks)
     else:
         process = next(process for process in launch.processes if process.name == blame.name)
         own = [rank.number for rank in ranks if rank.process is process]
@@ -110,7 +110,7 @@ def _context(blame: Blame, traces: list[Trace], logs: Path, case: Case | None) -
     return context
 
 
-def _describe_card(failure: Failure, card: Card) -> None:
+def _describe_card(failure: Failure, card: CardAtFailure) -> None:
     rank, interval = card.rank, card.interval
     failure.rank, failure.engine, failure.device = rank.number, rank.engine, rank.device
     if failure.phase == "unknown":

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from harness.measure.events import Event
 from harness.measure.holders import held_lines, merged, of_gpu
 from harness.measure.intervals import MemoryReading
-from harness.measure.trend import MIN_ROUNDS, Point, growth_rate
+from harness.measure.trend import MIN_ROUNDS, RoundSize, growth_rate
 from harness.results.lifetime import Leak
 
 _MIN_CENSUSES = 4
@@ -54,7 +54,7 @@ def leak_in(events: list[Event], gpu: str, headroom: int | None) -> Leak | None:
         rounds.pop()
     censuses = [e for e in of_gpu(events, "census", gpu) if e["round"] <= rounds[-1]["number"]]
 
-    def series(name: str) -> list[Point]:
+    def series(name: str) -> list[RoundSize]:
         return [(event["number"], event["held"][gpu][name]) for event in rounds]
 
     tensors, rows = _tensors(series("bytes"), series("blocks"), censuses, at_once)
@@ -71,7 +71,7 @@ def leak_in(events: list[Event], gpu: str, headroom: int | None) -> Leak | None:
 
 
 def _tensors(
-    sizes: list[Point], blocks: list[Point], censuses: list[Event], at_once: int
+    sizes: list[RoundSize], blocks: list[RoundSize], censuses: list[Event], at_once: int
 ) -> tuple[float, list[list[Any]]]:
     """Totals say whether it still grows. Lines tell a leak from a cache, garbage or noise."""
     by_size, piles_up = growth_rate(sizes), growth_rate(blocks, strict=False) > 0

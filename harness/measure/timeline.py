@@ -17,6 +17,7 @@ POINT_LIMIT = 240
 #: Of each kind.
 MARK_LIMIT = 200
 _PHASE_ENDS = 60
+_FINEST = 2048
 
 
 class Moment(NamedTuple):
@@ -110,6 +111,8 @@ def thinned(moments: list[Moment], limit: int = POINT_LIMIT) -> list[Moment]:
     """Each stretch of time keeps its extremes, and the stretches are as short as the limit lets."""
     if len(moments) <= limit:
         return moments
+    # One pass over a long history leaves few enough for the rest.
+    moments = _extremes(moments, _FINEST)
     kept = _extremes(moments, limit // 6)
     # Work comes in bursts, which leave most stretches empty.
     for stretches in (limit * 4**n // 3 for n in range(5)):

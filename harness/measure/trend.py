@@ -5,14 +5,14 @@ from itertools import pairwise
 from statistics import median_low
 
 #: A round's number, and what was held when it ended.
-Point = tuple[int, int]
+RoundSize = tuple[int, int]
 MIN_ROUNDS = 5
 _MIN_RISES = 3
 #: Fewer rises than this count only if they are regular, as a largest request so far is not.
 _MANY_RISES = 6
 
 
-def growth_rate(points: Sequence[Point], strict: bool = True) -> float:
+def growth_rate(points: Sequence[RoundSize], strict: bool = True) -> float:
     """Per round, or 0 unless it was still growing at the end.
 
     Without `strict`, a few irregular rises count too, and so do those under an earlier high.
@@ -36,7 +36,7 @@ def growth_rate(points: Sequence[Point], strict: bool = True) -> float:
     return 0
 
 
-def _stepwise(points: Sequence[Point], strict: bool) -> float:
+def _stepwise(points: Sequence[RoundSize], strict: bool) -> float:
     rises = [b for a, b in pairwise(points) if b[1] > a[1]]
     if len(rises) < _MIN_RISES:
         return 0
@@ -59,7 +59,7 @@ def _stepwise(points: Sequence[Point], strict: bool) -> float:
     return rate if slopes[-1] >= rate / 2 or not strict else 0
 
 
-def _through_noise(points: Sequence[Point]) -> float:
+def _through_noise(points: Sequence[RoundSize]) -> float:
     """The lows of each quarter must rise, until they have left the first quarter's highs behind."""
     if len(points) < 2 * MIN_ROUNDS:
         return 0
@@ -72,5 +72,5 @@ def _through_noise(points: Sequence[Point]) -> float:
     return rate if clear and min(slopes) > 0 and slopes[-1] >= rate / 3 else 0
 
 
-def _slope(first: Point, last: Point) -> float:
+def _slope(first: RoundSize, last: RoundSize) -> float:
     return (last[1] - first[1]) / (last[0] - first[0])

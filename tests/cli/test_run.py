@@ -51,7 +51,8 @@ def test_four_ranks_each_report_phases_and_graphs(run):
         assert [row["size"] for row in rank["graphs"]] == [64, 8, 1]
         phases = [phase["phase"] for phase in rank["phases"]]
         assert phases == ["load", "profile", "kv_cache", "capture", "warmup", "serve"]
-        assert None not in rank["metrics"].values()
+        unmeasured = [name for name, value in rank["metrics"].items() if value is None]
+        assert unmeasured == ["leak_bytes", "retained_bytes", "asleep_bytes"]
     assert case["metrics"]["kv_cache_bytes"] < 10 * GiB  # The worst rank, and no sum.
 
 

@@ -84,6 +84,7 @@ def statuses(folder):
     ("victim", "third"),
     [("ray::_NodeActor", "pass"), ("raylet", "skipped"), ("gcs_server", "skipped")],
 )
+@pytest.mark.sampled(1)
 def test_a_death_in_ray_is_exit_3_and_the_run_resumes(victim, third, machine, tmp_path):
     real = machine(1)
     write(tmp_path / "job.py", JOB)
@@ -107,6 +108,7 @@ def test_a_death_in_ray_is_exit_3_and_the_run_resumes(victim, third, machine, tm
 
 
 @pytest.mark.parametrize("whom", ["group", "every process"])
+@pytest.mark.sampled(1)
 def test_a_job_managers_sigterm_is_an_interruption_and_blames_no_case(whom, machine, tmp_path):
     real = machine(1)
     write(tmp_path / "job.py", JOB)
@@ -153,6 +155,7 @@ def test_more_ctrl_cs_do_not_break_off_the_clean_up(machine, isolated, tmp_path)
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
+@pytest.mark.sampled(1)
 def test_sigterm_while_ray_starts_is_an_interruption(send, machine, isolated, tmp_path):
     real = machine(1)
     run = start_isolated(isolated, real, tmp_path)
@@ -193,6 +196,7 @@ def test_a_broken_gpu_is_no_finding(machine, tmp_path):
 
 
 @pytest.mark.parametrize("disk", ["temporary", "run folder"])
+@pytest.mark.sampled(1)
 def test_a_full_disk_is_exit_3_and_the_run_resumes(disk, machine, isolated, tmp_path):
     real = machine(1)
     small = real.temp if disk == "temporary" else tmp_path / "runs"

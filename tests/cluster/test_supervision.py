@@ -131,6 +131,7 @@ def test_cases_share_the_box_but_never_a_gpu_and_ray_stays_on_loopback(tmp_path)
 
 
 @pytest.mark.parametrize(("signal", "code"), [(2, 130), (15, 130), (9, -9)])
+@pytest.mark.sampled(1)
 def test_a_signal_leaves_nothing_behind_and_loses_nothing_finished(signal, code, tmp_path):
     write(
         tmp_path / "job.py",

@@ -27,6 +27,7 @@ def say(*mark):
 phase = lambda name: say("phase", name)
 graph = lambda size, mode: say("graph", size, mode)
 report = lambda **figures: say("report", figures)
+round = lambda: say("round")
 hold = lambda: say("hold")
 atexit.register(lambda: say("imported", sorted({"harness", "torch._dynamo"} & set(sys.modules))))
 """

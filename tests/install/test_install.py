@@ -36,6 +36,7 @@ def repository(tmp_path_factory):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.sampled(1)
 def test_an_installed_copy_runs_its_starter_matrix(source, repository, tmp_path):
     uv, index = find_uv_bin(), installer_options([])
     package = f"git+{repository.as_uri()}"

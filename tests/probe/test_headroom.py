@@ -60,6 +60,7 @@ sys.exit(subprocess.run([sys.executable, "job.py"]).returncode)
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
+@pytest.mark.sampled(2)
 def test_headroom_is_the_largest_neighbour_that_fits(program, one_gpu, tmp_path):
     torch_script(tmp_path / "job.py", PROGRAMS[program])
 

@@ -9,6 +9,7 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("seed", [*range(35), 151])
+@pytest.mark.sampled(5)
 def test_a_random_program_agrees_with_the_oracles(launcher, seed):
     trial = run_trial(launcher, seed)
     assert trial.safe and trial.safe_below and trial.matches_ledger, trial

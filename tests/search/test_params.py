@@ -40,6 +40,7 @@ def bisect(tmp_path_factory):
 
 
 @pytest.mark.parametrize("margin", [0, 600 * MiB])
+@pytest.mark.sampled(1)
 def test_each_fix_moves_just_far_enough(bisect, margin):
     found = bisect(GOOD, BAD, margin=margin)
     room = found.probes[0].metrics.min_headroom_bytes - margin + 16 * GiB + 2 * 256 * MiB

@@ -48,7 +48,8 @@ def test_each_rank_has_phases_graphs_and_scheduled_requests(run, model, prompts)
         assert piecewise == [(8, 3), (1, 3)]  # Two layers' attention cuts the model in three.
         assert rank["engine_figures"]["scheduled_requests"] == prompts
         assert rank["engine_figures"]["scheduled_tokens"] > 50 * prompts
-        assert None not in rank["metrics"].values()
+        unmeasured = [name for name, value in rank["metrics"].items() if value is None]
+        assert unmeasured == ["leak_bytes", "retained_bytes", "asleep_bytes"]
 
 
 def test_figures_agree_with_vllms_own_log(run):
