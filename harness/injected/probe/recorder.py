@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import functools
 import itertools
-import linecache
 import os
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from . import kills
+from . import kills, tracebacks
 from .engines import EngineTracker
 from .journal import Journal
 from .protocol import EVENTS_VARIABLE, HISTORY_ALLOCATIONS, STACK_ALLOCATIONS, STACKS_VARIABLE
@@ -27,8 +25,6 @@ if TYPE_CHECKING:
 _Function = TypeVar("_Function", bound=Callable[..., None])
 
 _TICK_SECONDS = 0.1
-_MESSAGE_LIMIT = 4000
-_FRAME_LIMIT = 60
 #: How many calls and returns to watch for the context, which mostly comes within a few dozen.
 _WATCHED_CALLS = 5000
 #: Naming what holds the card costs a snapshot, and some programs run out on purpose, often.
@@ -321,7 +317,7 @@ class Recorder:
     @guarded
     def error(self, error: BaseException, fatal: bool) -> None:
         """An exception on its way up. By the time it is fatal, its phase has ended."""
-        chain = _causes(error)
+        chain = tracebacks.causes(error)
         seen = next((e.__dict__["_vram_where"] for e in chain if "_vram_where" in e.__dict__), None)
         if seen and not fatal:
             return
@@ -334,7 +330,9 @@ class Recorder:
         if self._meters and not seen and (refused or self._follows_an_engine(fatal)):
             self.name_holders()
             self._tell_engines(self.engines.note_holdings)
-        self.note("error", fatal=fatal, where=where, chain=[_describe(cause) for cause in chain])
+        self.note(
+            "error", fatal=fatal, where=where, chain=[tracebacks.describe(cause) for cause in chain]
+        )
 
     def _follows_an_engine(self, fatal: bool) -> bool:
         """An engine that finds too little room as it starts says so in words of its own."""
@@ -392,34 +390,6 @@ class Recorder:
         # Once the history is full, ticks are all that the timeline has.
         moved = reading["allocated"] if reading["allocations"] > HISTORY_ALLOCATIONS else None
         return steady, moved, self._count, reading["allocations"] == self._allocations.get(uuid)
-
-
-def _causes(error: BaseException) -> list[BaseException]:
-    """The exception and what led to it, root cause first."""
-    chain: list[BaseException] = []
-    link: BaseException | None = error
-    while link is not None and not any(link is known for known in chain):
-        chain.append(link)
-        link = link.__cause__ or (None if link.__suppress_context__ else link.__context__)
-    return chain[::-1]
-
-
-def _describe(error: BaseException) -> dict[str, object]:
-    frames = traceback.extract_tb(error.__traceback__, limit=-_FRAME_LIMIT)
-    sizes = {name: getattr(error, name, None) for name in ("requested_bytes", "free_bytes")}
-    return {
-        "type": type(error).__name__,
-        "message": str(error)[:_MESSAGE_LIMIT],
-        "frames": [[frame.filename, frame.lineno, frame.name, _source(frame)] for frame in frames],
-        **{name: size for name, size in sizes.items() if isinstance(size, int)},
-    }
-
-
-def _source(frame: traceback.FrameSummary) -> str:
-    """The whole call: `pin_memory=True` is often lines below where it starts."""
-    first = frame.lineno or 0
-    last = min(getattr(frame, "end_lineno", None) or first, first + 10)
-    return " ".join(linecache.getline(frame.filename, n).strip() for n in range(first, last + 1))
 
 
 recorder = Recorder()
