@@ -133,10 +133,11 @@ class HistoryRecorder:
         self.has_stacks &= self._stacks or not self.has_passed(STACK_ALLOCATIONS)
         if self.ours and not self._stacks and not last:
             # While another thread allocates, emptying the ring would lose what it added.
-            if self.full or before == after:
-                self._restart()
-            elif had_stacks != self.has_stacks:
+            # The end of the stacks is mostly noticed by the probe's thread, beside a busy program.
+            if had_stacks != self.has_stacks and not self.full:
                 self._configure()
+            elif self.full or before == after:
+                self._restart()
         if taken:
             self._note_peaks(only_mapped(taken, self._meters), had_stacks)
         if taken and not was_full:
