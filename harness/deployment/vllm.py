@@ -13,6 +13,7 @@ from harness.bounded_yaml import load_yaml
 from harness.deployment.model import Deployment, Omission, holds_secret, names_secret
 from harness.deployment.shell import unexpanded
 from harness.errors import BadInput
+from harness.injected.probe.vllm.arguments import MATRIX_NAMES
 from harness.matrix import values
 from harness.matrix.parameters import ENGINE_ARGS, PARAMETERS
 from harness.text import read_text
@@ -26,13 +27,7 @@ _PARAMETERS = {
     "tensor_parallel_size": "tp",
     "pipeline_parallel_size": "pp",
     "enable_expert_parallel": "expert_parallel",
-    "dtype": "dtype",
-    "cudagraph_capture_sizes": "cuda_graph_sizes",
-    "max_cudagraph_capture_size": "max_cuda_graph_size",
-    "gpu_memory_utilization": "gpu_memory_utilization",
-    "max_num_seqs": "max_num_seqs",
-    "max_model_len": "max_model_len",
-    "max_num_batched_tokens": "max_num_batched_tokens",
+    **MATRIX_NAMES,
 }
 _ALIASES = {
     "tp": "tensor_parallel_size",

@@ -23,7 +23,7 @@ _COVERED = re.compile(
     r"served_model_name|\w+_log_(stats|requests)|_\w+"
 )
 #: Arguments that are parameters of a matrix, and the name that it has for each.
-_PARAMETERS = {
+MATRIX_NAMES = {
     "dtype": "dtype",
     "cudagraph_capture_sizes": "cuda_graph_sizes",
     "max_cudagraph_capture_size": "max_cuda_graph_size",
@@ -68,14 +68,14 @@ def _note_choices(arguments: Any, context: Any, chosen: dict[str, Any]) -> None:
 def _as_params(changed: dict[str, Any]) -> dict[str, Any]:
     compilation = changed.get("compilation_config")
     if isinstance(compilation, dict):
-        for name in _PARAMETERS:
+        for name in MATRIX_NAMES:
             if compilation.get(name):
                 changed[name] = compilation.pop(name)
         if not compilation:
             del changed["compilation_config"]
     params = {
         ours: changed.pop(theirs)
-        for theirs, ours in _PARAMETERS.items()
+        for theirs, ours in MATRIX_NAMES.items()
         if changed.get(theirs) not in (None, [], -1)  # A length of -1 is "as much as fits".
     }
     if changed.pop("enforce_eager", False):
