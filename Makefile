@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# Where CI is set, the suites refuse to fall back on emulated GPUs, so ask for them.
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --emulate 4xL4
 
 .PHONY: bytecode install demo docs test test-all test-fast test-vllm test-install accuracy lint
 
@@ -19,10 +21,10 @@ bytecode: $(INSTALLED)
 	$(BIN)/python -m compileall -q harness vram_harness
 
 test: bytecode
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
 
 test-all: bytecode
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --exhaustive -m "not vllm"
+	$(PYTEST) --exhaustive -m "not vllm"
 
 test-fast: bytecode
 	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow and not vllm and not install" tests
