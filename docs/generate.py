@@ -12,6 +12,7 @@ import typer
 
 import harness
 from harness.cli import app
+from harness.emulator.stand_ins import STAND_INS
 from harness.metrics import METRICS
 from harness.units import format_size
 
@@ -109,6 +110,16 @@ def metrics() -> Iterator[str]:
     yield _table(["Metric", "In reports", "Worse is", "Gated", "Default tolerance"], rows)
 
 
+def stand_ins() -> Iterator[str]:
+    yield "# The emulator's stand-ins"
+    yield (
+        "A result's `stand_ins` names those that its workload used. "
+        "[Emulated GPUs](../explanation/emulator.md) says how they work."
+    )
+    rows = [[f"`{row.name}`", f"`{row.module}`", row.reason] for row in STAND_INS]
+    yield _table(["Name", "Stands in for part of", "Why, and how"], rows)
+
+
 def _table(head: list[str], rows: list[list[str]]) -> str:
     lines = (
         " | ".join(cell.replace("|", "\\|") for cell in row)
@@ -122,6 +133,7 @@ def main() -> int:
         REFERENCE / "commands.md": commands,
         REFERENCE / "api.md": api,
         REFERENCE / "metric-rules.md": metrics,
+        REFERENCE / "stand-ins.md": stand_ins,
     }
     texts = {file: "\n\n".join([NOTICE, *page()]) + "\n" for file, page in pages.items()}
     stale = [f for f, text in texts.items() if not f.exists() or f.read_text() != text]

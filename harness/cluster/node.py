@@ -19,6 +19,7 @@ from harness.cluster.ports import Ports
 from harness.cluster.scratch import Scratch
 from harness.cluster.staging import StagedLaunch, check_launch, link_site, workload_environ
 from harness.emulator import EmulatedBox, unknown_calls
+from harness.emulator.stand_ins import used_stand_ins
 from harness.errors import BadInput, MachineFault
 from harness.gpus.choice import GpuChoice, real_nvml
 from harness.gpus.inventory import Gpu, Inventory, Machine
@@ -172,6 +173,7 @@ class Node:
             return Progress(chunks, None)
         if self._occupancy and any(exit.code for exit in job.exits):
             self._occupancy.check_after_failure(claim.gpus)
+        report = self._scratch.path / key / StagedLaunch.UNKNOWN_CALLS
         outcome = Outcome(
             machine=self.machine(),
             gpus=claim.gpus,
@@ -182,7 +184,8 @@ class Node:
             stopped_early=job.stopped_early,
             hung_at_exit=tuple(job.leaving.hung),
             host_oom_kills=_host_oom_kills() - claim.oom_kills,
-            unknown_calls=unknown_calls(self._scratch.path / key / StagedLaunch.UNKNOWN_CALLS),
+            unknown_calls=unknown_calls(report),
+            stand_ins=used_stand_ins(report),
         )
         return Progress({}, outcome)
 

@@ -1,6 +1,6 @@
 """How a launch's processes ended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.gpus.inventory import Gpu, Machine
 
@@ -33,6 +33,8 @@ class Outcome:
     stopped_early: bool = False
     #: The processes that had finished their program, and then hung on the way out.
     hung_at_exit: tuple[int, ...] = ()
+    #: The names of the emulator's stand-ins that were used.
+    stand_ins: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -103,6 +103,8 @@ class Entry:
         if self.compared:
             yield from (("improved", c.message) for c in self.compared.changes if not c.worse)
             yield from growth_facts(self.compared.growth or Growth())
+        if self.case.stand_ins:
+            yield "emulator", f"used its stand-ins {', '.join(self.case.stand_ins)}"
 
     def account(self) -> str:
         """All that there is to say of it, as plain text."""

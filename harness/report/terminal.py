@@ -65,6 +65,8 @@ def print_run(out: Console, run: Run, detail: bool = False) -> None:
     out.print()
     for note, count in common.items():
         out.print(text(f"{count} cases: {note}", "yellow"))
+    if stand_ins := sorted({name for case in run.cases for name in case.stand_ins}):
+        out.print(text(f"The emulator's stand-ins were used: {', '.join(stand_ins)}.", "dim"))
     if compared := cards.card_table(run):
         out.print(_card_table(compared), text(" ".join(compared.key), "dim"), "", sep="\n")
     elif any(case.profile_checked is False for case in run.cases):

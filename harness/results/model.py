@@ -185,6 +185,8 @@ class CaseResult(BaseModel):
     notes: list[str] = []
     #: CUDA calls that the emulator let pass without knowing what they do to memory.
     unknown_calls: list[str] = []
+    #: The names of the emulator's stand-ins that the workload used.
+    stand_ins: list[str] = []
     environment: Environment | None = None
     seconds: float | None = None
     #: Of what was run. A result is reused only for the same.

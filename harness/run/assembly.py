@@ -8,6 +8,7 @@ from harness.compare.expectations import tolerances_of
 from harness.diagnosis.blame import Blame, last_words
 from harness.diagnosis.launch import diagnose, where_it_hung
 from harness.diagnosis.survival import first_fatal_oom
+from harness.emulator.stand_ins import stand_in_notes
 from harness.matrix import Case
 from harness.measure.events import Trace, read_traces
 from harness.measure.marginal import mark_headroom, mark_marginal
@@ -66,6 +67,7 @@ def assemble(
         tolerances=tolerances_of(case),
         notes=_notes(traces, results, outcome, status) + doubts,
         unknown_calls=outcome.unknown_calls,
+        stand_ins=outcome.stand_ins,
         environment=_environment(traces, outcome, commit),
         seconds=round(outcome.ended - outcome.started, 2),
     )
@@ -103,7 +105,7 @@ def _notes(
         notes.append(f"Process {hung} had finished its program and hung at exit, so it was ended.")
     if outcome.unknown_calls:
         notes.append(f"The emulator does not model {', '.join(outcome.unknown_calls)}.")
-    return notes
+    return notes + stand_in_notes(outcome.stand_ins)
 
 
 def _unnoticed(death: Blame) -> str:

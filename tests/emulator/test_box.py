@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from harness.emulator import EmulatedBox, parse_box
+from harness.emulator import REPORT_VARIABLE, EmulatedBox, parse_box
 from harness.emulator.calls import TABLE
+from harness.emulator.stand_ins import used_stand_ins
 from harness.emulator.wheels import find_wheels
 from harness.errors import BadInput, MachineFault
 
@@ -51,10 +52,12 @@ def test_the_preload_is_inert_in_other_programs(box):
 def test_cuda_python_can_set_a_device_and_the_users_hook_still_runs(box, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("print('theirs')")
     base = {**os.environ, "PYTHONPATH": str(tmp_path), "CUDA_VISIBLE_DEVICES": "0,1"}
+    base[REPORT_VARIABLE] = report = str(tmp_path / "report")
     code = "from cuda.bindings import runtime; print(runtime.cudaSetDevice(1)[0].name)"
     environment = base | box.environment(sys.executable, base)
     output = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert output.split() == ["theirs", "cudaSuccess"]
+    assert used_stand_ins(report) == ["cuda-python"]
     assert [account.gpu for account in box.ledger().accounts()] == [1]
 
 

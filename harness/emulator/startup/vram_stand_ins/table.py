@@ -1,0 +1,50 @@
+"""Every stand-in. The manual's table is generated from these rows."""
+
+from . import StandIn
+
+_TORCH: tuple[StandIn, ...] = ()
+
+_LIBRARIES = (
+    StandIn(
+        "cuda-python",
+        "cuda.bindings.runtime",
+        "cuda_python.runtime_calls",
+        "It has NVIDIA's runtime linked in, which cannot start on the emulated driver. Its calls "
+        "go to the emulated runtime.",
+    ),
+    StandIn(
+        "flashinfer-kernels",
+        "flashinfer.jit.core",
+        "flashinfer.kernels",
+        "FlashInfer compiles its kernels with nvcc. Each is an empty kernel instead. Python "
+        "allocates their workspaces, so those are counted.",
+    ),
+    StandIn(
+        "flashinfer-exchange",
+        "flashinfer.comm.mnnvl",
+        "flashinfer.exchange",
+        "Its ranks swap Python objects over NCCL, which moves no data here. They use the process "
+        "group's store.",
+    ),
+)
+
+_VLLM = (
+    StandIn(
+        "vllm-sampler",
+        "vllm.v1.sample.sampler",
+        "vllm.sampler",
+        "Sampled token ids are whatever the memory last held, and a tokenizer fails on some of "
+        "those. They are set to 0.",
+    ),
+    StandIn(
+        "vllm-token-counts",
+        "vllm.v1.worker.gpu.model_runner",
+        "vllm.token_counts",
+        "The second model runner counts each request's new tokens in a kernel, so no request "
+        "would end. Each gets one token a step.",
+    ),
+)
+
+_SGLANG: tuple[StandIn, ...] = ()
+
+STAND_INS = (*_TORCH, *_LIBRARIES, *_VLLM, *_SGLANG)
