@@ -20,15 +20,25 @@ from filelock import FileLock
 from packaging.requirements import InvalidRequirement, Requirement
 
 from harness.cache import cache_dir
-from harness.errors import BadInput, MachineFault
+from harness.errors import MachineFault
 from harness.packages.index import installer_options, published
+from harness.packages.overrides import (
+    is_file,
+    override_in,
+    package_of,
+    read_overrides,
+    stub_replacements,
+)
+from harness.packages.uv_errors import install_error
 
 #: Written last, so that a build that was cut short is not mistaken for an environment.
 _MANIFEST = "requires.txt"
 _LOG = "build.log"
+_OVERRIDES = "overrides.txt"
 #: A release's own dependencies are sometimes uploaded just after it.
 _SLACK = timedelta(days=1)
 _UNDATED = re.compile(r"warning: `?([\w.-]+?)-\d\S* is missing an upload date")
+_PLANNED = re.compile(r"^ \+ (\S+==\S+)$", re.M)
 #: Shared locks that keep `prune` away from the environments that this process uses.
 _in_use: list[IO[bytes]] = []
 
@@ -78,7 +88,8 @@ def interpreter_for(requires: tuple[str, ...], base: Path) -> str:
     requires = tuple(line for line in requires if not line.startswith("#")) or requires
     local = [line for line in requires if _is_local(line)]
     identity = repr((sorted(requires), sys.version_info[:2], str(base) if local else None))
-    label = re.sub(r"[^\w.]+", "-", requires[0]).strip("-.")[-40:]
+    first = min(requires, key=lambda line: override_in(line) is not None)
+    label = re.sub(r"[^\w.]+", "-", first).strip("-.")[-40:]
     folder = (
         cache_dir("environments") / f"{label}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
     )
@@ -94,6 +105,8 @@ def interpreter_for(requires: tuple[str, ...], base: Path) -> str:
 
 
 def _is_local(line: str) -> bool:
+    if override := override_in(line):
+        return is_file(override) or _is_local(override)
     try:
         url = Requirement(line).url
     except InvalidRequirement:
@@ -103,6 +116,7 @@ def _is_local(line: str) -> bool:
 
 def _build(folder: Path, requires: Sequence[str], base: Path) -> None:
     started = time.monotonic()
+    overrides = read_overrides(requires, base)
     cutoff = _release_day(requires, base)
     dated = f", with the dependencies of {cutoff:%Y-%m-%d}" if cutoff else ""
     print(f"Installing {' '.join(requires)}{dated} (log: {folder / _LOG})", file=sys.stderr)
@@ -114,8 +128,13 @@ def _build(folder: Path, requires: Sequence[str], base: Path) -> None:
     options = ["--python", str(folder / "bin" / "python")]
     options += installer_options(requires)
     # As a file, so that each line means what it would in a requirements.txt.
-    lines = "".join(f"{line}\n" for line in requires)
-    options += _cutoff_options(cutoff, folder, base, options, lines) if cutoff else []
+    lines = "".join(f"{line}\n" for line in requires if override_in(line) is None)
+    trial = [*options, *_override_options(folder, overrides)]
+    dated_options, planned = _resolve(cutoff, folder, base, trial, lines)
+    for stub, replacement in stub_replacements(planned, overrides).items():
+        print(f"PyPI has only a stub of {stub}, so {replacement} overrides it.", file=sys.stderr)
+        overrides.append(replacement)
+    options += dated_options + _override_options(folder, overrides)
     reinstall = [f"--reinstall-package={name}" for name in _local_packages(folder)]
     _uv(folder, base, "pip", "install", *options, *reinstall, "-r", "-", stdin=lines)
 
@@ -125,20 +144,36 @@ def _build(folder: Path, requires: Sequence[str], base: Path) -> None:
         (site / "vram-harness.pth").write_text(sysconfig.get_path("platlib") + "\n")
     elif not (site / "setuptools").exists():
         _uv(folder, base, "pip", "install", *options, "setuptools")  # Old Triton imports it.
-    (folder / _MANIFEST).write_text(lines, encoding="utf-8")
+    (folder / _MANIFEST).write_text("".join(f"{line}\n" for line in requires), encoding="utf-8")
     print(f"Installed in {time.monotonic() - started:.0f} s", file=sys.stderr)
 
 
-def _cutoff_options(
-    cutoff: datetime, folder: Path, base: Path, options: list[str], lines: str
-) -> list[str]:
-    """uv takes a file without an upload date for too new, so exempt each package that has one."""
+def _override_options(folder: Path, overrides: Sequence[str]) -> list[str]:
+    if not overrides:
+        return []
+    (folder / _OVERRIDES).write_text("".join(f"{line}\n" for line in overrides), encoding="utf-8")
+    # The option would replace the variable. As a URL, since uv splits its value at spaces.
+    files = [*os.environ.get("UV_OVERRIDE", "").split(), (folder / _OVERRIDES).as_uri()]
+    # An override is often a fix that came out after the release that needs it.
+    exempt = [f"--exclude-newer-package={package_of(line)}=false" for line in overrides]
+    return [*(f"--overrides={file}" for file in files), *exempt]
+
+
+def _resolve(
+    cutoff: datetime | None, folder: Path, base: Path, options: list[str], lines: str
+) -> tuple[list[str], list[str]]:
+    """The options that apply the cut-off, and the pins that uv would install with them."""
+
+    def attempt(dated: list[str]) -> tuple[bool, str]:
+        trial = ["pip", "install", "--dry-run", *options, *dated, "-r", "-"]
+        return _try_uv(folder, base, *trial, stdin=lines)
+
+    # uv takes a file without an upload date for too new, so exempt each package that has one.
     undated: set[str] = set()
     while True:
-        dated = ["--exclude-newer", cutoff.isoformat()]
+        dated = ["--exclude-newer", cutoff.isoformat()] if cutoff else []
         dated += [f"--exclude-newer-package={name}=false" for name in sorted(undated)]
-        trial = ["pip", "install", "--dry-run", *options, *dated, "-r", "-"]
-        resolved, output = _try_uv(folder, base, *trial, stdin=lines)
+        resolved, output = attempt(dated)
         if (found := set(_UNDATED.findall(output))) <= undated:
             break
         undated |= found
@@ -147,7 +182,9 @@ def _cutoff_options(
         outcome = "the cut-off does not apply to them" if resolved else "there is no cut-off"
         names = ", ".join(sorted(undated))
         print(f"The index gives no upload dates for {names}, so {outcome}.", file=sys.stderr)
-    return dated if resolved or not undated else []
+        if not resolved:
+            dated, output = [], attempt([])[1]
+    return dated, _PLANNED.findall(output)
 
 
 def _local_packages(folder: Path) -> list[str]:
@@ -174,9 +211,7 @@ def _release_day(requires: Sequence[str], base: Path) -> datetime | None:
 def _uv(folder: Path, cwd: Path, *arguments: str, stdin: str = "") -> None:
     succeeded, output = _try_uv(folder, cwd, *arguments, stdin=stdin)
     if not succeeded:
-        tail = "\n".join(output.strip().splitlines()[-12:])
-        fault = re.search(r"Failed to (fetch|download)|No space left|timed out", tail)
-        raise (MachineFault if fault else BadInput)(f"uv could not install `requires`:\n{tail}")
+        raise install_error(output, folder / _LOG)
 
 
 def _try_uv(folder: Path, cwd: Path, *arguments: str, stdin: str) -> tuple[bool, str]:

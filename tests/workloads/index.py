@@ -2,6 +2,7 @@
 
 import io
 import json
+import tarfile
 import threading
 import zipfile
 from base64 import b64encode
@@ -25,6 +26,22 @@ def wheel(name, version, source, needs=(), files=None):
     return f"{name}-{version}-py3-none-any.whl", data.getvalue()
 
 
+def sdist(name, version, backend):
+    """A source release whose metadata is static, and whose build runs `backend`."""
+    files = {
+        "PKG-INFO": f"Metadata-Version: 2.2\nName: {name}\nVersion: {version}\n",
+        "pyproject.toml": '[build-system]\nrequires=[]\nbuild-backend="b"\nbackend-path=["."]',
+        "b.py": backend,
+    }
+    data = io.BytesIO()
+    with tarfile.open(fileobj=data, mode="w:gz") as archive:
+        for path, text in files.items():
+            member = tarfile.TarInfo(f"{name}-{version}/{path}")
+            member.size = len(text)
+            archive.addfile(member, io.BytesIO(text.encode()))
+    return f"{name}-{version}.tar.gz", data.getvalue()
+
+
 @contextmanager
 def serve(uploads, login=None):
     """`uploads` pairs each day (or None) with a wheel. Yields the index's address."""
@@ -44,7 +61,7 @@ def serve(uploads, login=None):
                     **({"upload-time": f"{day}T12:00:00Z"} if day else {}),
                 }
                 for day, (file, _) in uploads
-                if file.startswith(f"{name}-")
+                if file.startswith(name.replace("-", "_") + "-")
             ]
             page = {"meta": {"api-version": "1.1"}, "name": name, "files": listed}
             body = files.get(name) or json.dumps(page).encode()

@@ -2,9 +2,10 @@ import subprocess
 
 import pytest
 
+from harness.errors import BadInput, MachineFault
 from harness.packages.environments import interpreter_for
 from tests.support import by_param, harness, harness_json, log_of, write
-from tests.workloads.index import serve, wheel
+from tests.workloads.index import sdist, serve, wheel
 
 pytestmark = pytest.mark.slow
 
@@ -88,3 +89,56 @@ def test_the_cut_off_follows_uvs_settings_and_logins(file, text, installed, tmp_
     with serve(UPLOADS, login=b"user:p@ss") as index:
         write(tmp_path / file, text.replace("URL", index))
         assert installed("engine==0.9") == "1.0"
+
+
+@pytest.mark.sampled(1)
+@pytest.mark.parametrize("override", ["--override helper==2.0", "--overrides=fixes.txt"])
+def test_an_override_beats_a_pin_and_the_cut_off(override, installed, tmp_path, monkeypatch):
+    write(tmp_path / "project/fixes.txt", "\ufeff# Why\r\nhelper==2.0  # Newer\r\n")
+    monkeypatch.setenv("VRAM_HARNESS_CACHE", str(tmp_path / "my cache"))
+    with serve([*UPLOADS, ("2024-02-02", wheel("strict", "1.0", "", ["helper==1.0"]))]) as index:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", index)
+        assert installed(override, "strict==1.0") == "2.0"
+        with pytest.raises(BadInput, match=r"(?s)depends? on helper==1.0.*add `--override"):
+            installed("strict==1.0", "helper==2.0")
+
+
+STUB = """
+for step in range(30): print("looking", step)
+print("OSError: Failed to fetch the real wheel: timed out")
+for step in range(30): print("cleaning", step)
+raise SystemExit("This is a special placeholder package")
+"""
+
+
+def test_a_known_stub_is_overridden_unless_the_user_asks_for_it(installed, monkeypatch):
+    uploads = [
+        ("2024-01-01", sdist("cuda_tile", "1.6.0rc5", STUB)),
+        ("2024-02-01", wheel("engine", "1.0", "", ["cuda-tile==1.6.0rc5"])),
+        ("2024-03-01", wheel("cuda_tile", "1.6.0", "", files={"helper.py": "VERSION = 'whole'"})),
+    ]
+    with serve(uploads) as index:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", index)
+        assert installed("engine==1.0") == "whole"
+        with pytest.raises(BadInput) as failure:
+            installed("engine==1.0", "--override cuda-tile==1.6.0rc5")
+    message = str(failure.value)
+    assert "build `cuda-tile==1.6.0rc5`" in message and "OSError: Failed to fetch" in message
+    assert "is a stub" in message and "--override cuda-tile==VERSION" in message
+    assert len(message.splitlines()) < 30
+
+
+def test_an_index_that_is_down_is_the_machines_fault(installed, monkeypatch):
+    with serve([]) as index:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", index)
+        with pytest.raises(BadInput, match="spelling"):
+            installed("helper")
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    with pytest.raises(MachineFault, match="Failed to fetch"):
+        installed("helper")
+
+
+@pytest.mark.parametrize("line", ["--override", "--override a=1", "--override absent.txt"])
+def test_a_malformed_override_is_refused(line, installed):
+    with pytest.raises(BadInput, match="overrid"):
+        installed("helper", line)

@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from harness.injected.probe import origins
 from harness.matrix import Case, Workload
+from harness.packages.overrides import override_in, package_of
 
 #: Where projects keep their packages.
 _LAYOUTS = ("", "src", "python")
@@ -116,6 +117,8 @@ def pinned(requires: Sequence[str], package: str, version: str) -> list[str]:
     """The matrix's own line for the package gives way, but keeps its extras."""
     extras, others = set(), []
     for line in requires:
+        if package_of(override_in(line) or "") == canonicalize_name(package):
+            continue  # Every revision would run that one release.
         with suppress(InvalidRequirement):
             if canonicalize_name((given := Requirement(line)).name) == canonicalize_name(package):
                 extras |= given.extras
