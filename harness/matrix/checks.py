@@ -9,6 +9,7 @@ from harness.emulator import BoxSpec, parse_box
 from harness.errors import BadInput
 from harness.matrix import placeholders, servers
 from harness.matrix.boxes import BOX
+from harness.matrix.kinds import workload_kinds
 from harness.matrix.location import Location, suggest
 from harness.matrix.parameters import (
     BUILT_IN,
@@ -34,6 +35,8 @@ def check_case(case: Case) -> None:
         _check_engine(case)
         _check_requests(case)
         _check_engine_server(case)
+        if misfit := workload_kinds()[case.workload.kind].misfit(case):
+            raise _error(case, *misfit)
         check_model(case, download=False)
     elif case.gpus > 1 and not case.plan.launch_chosen:
         raise case.plan.at.error(
@@ -69,8 +72,9 @@ def check_gpus(case: Case, available: int) -> None:
 
 def check_model(case: Case, download: bool) -> None:
     shape = _shape(case, download)
-    # Overrides change the shape in ways that only vLLM knows.
-    if shape is None or value_of(case.settings, f"{ENGINE_ARGS}hf_overrides"):
+    # Overrides change the shape in ways that only the engine knows.
+    overrides = ("hf_overrides", "json_model_override_args")
+    if shape is None or any(name.startswith(overrides, len(ENGINE_ARGS)) for name in case.params):
         return
     model, tp = value_of(case.settings, "model"), value_of(case.settings, "tp", 1)
     if shape.heads and shape.kv_heads and not _splits(shape.heads, shape.kv_heads, tp):

@@ -31,6 +31,8 @@ class WorkloadKind:
     host_memory: int = GiB
     #: Whether it takes `mode: server`.
     serves: bool = False
+    #: A parameter of the case that it cannot honour, and why.
+    misfit: Callable[[Case], tuple[str, str] | None] = lambda case: None
 
 
 @functools.cache

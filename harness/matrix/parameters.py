@@ -30,12 +30,20 @@ _PARALLEL_SIZES = {
     "data_parallel_size": "dp",
     "tensor_parallel_size": "tp",
     "pipeline_parallel_size": "pp",
+    "dp_size": "dp",
+    "tp_size": "tp",
+    "pp_size": "pp",
 }
-#: vLLM's names for our parameters.
+#: The engines' names for our parameters.
 _SYNONYMS = _PARALLEL_SIZES | {
     "enable_expert_parallel": "expert_parallel",
     "cudagraph_capture_sizes": "cuda_graph_sizes",
     "enforce_eager": "cuda_graph_sizes: eager",
+    "disable_cuda_graph": "cuda_graph_sizes: eager",
+    "mem_fraction_static": "gpu_memory_utilization",
+    "context_length": "max_model_len",
+    "max_running_requests": "max_num_seqs",
+    "chunked_prefill_size": "max_num_batched_tokens",
 }
 
 
@@ -104,8 +112,8 @@ _UNORDERED = (
 _ORDER = {name: index for index, name in enumerate(PARAMETERS) if name not in _UNORDERED}
 _FREE = Parameter(values.free, "A parameter of the user's own.")
 _COMMANDS_BOX = Parameter(read_commands_box, "A box, or else a parameter of the user's own.")
-_ARGUMENT = Parameter(values.argument, "An argument of vLLM's.")
-_SIZE_ARGUMENT = Parameter(values.size, "A size argument of vLLM's.", label=labels.bytes_label)
+_ARGUMENT = Parameter(values.argument, "An argument of the engine's.")
+_SIZE_ARGUMENT = Parameter(values.size, "A size argument of the engine's.", label=labels.bytes_label)
 
 
 def id_order(name: str) -> tuple[int, str]:

@@ -1,0 +1,1 @@
+"""Phases, graph sizes and SGLang's own figures, from an unmodified SGLang."""
