@@ -113,7 +113,9 @@ _ORDER = {name: index for index, name in enumerate(PARAMETERS) if name not in _U
 _FREE = Parameter(values.free, "A parameter of the user's own.")
 _COMMANDS_BOX = Parameter(read_commands_box, "A box, or else a parameter of the user's own.")
 _ARGUMENT = Parameter(values.argument, "An argument of the engine's.")
-_SIZE_ARGUMENT = Parameter(values.size, "A size argument of the engine's.", label=labels.bytes_label)
+_SIZE_ARGUMENT = Parameter(
+    values.size, "A size argument of the engine's.", label=labels.bytes_label
+)
 
 
 def id_order(name: str) -> tuple[int, str]:

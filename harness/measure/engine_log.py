@@ -1,6 +1,7 @@
-"""The figures that vLLM logs about itself, as a witness that does not depend on our hooks."""
+"""The figures that an engine logs about itself, as a witness that does not depend on our hooks."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from harness.units import GiB, MiB
 
 #: They are logged while the engine starts, and a server's log has no end.
 _READ_LIMIT = 16 * MiB
+_SGLANG_WEIGHTS = re.compile(r"((?: [A-Z_]+\d+)*)\] Load weight end\..* mem usage=(\d+\.\d+) GB")
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,24 @@ def read_logged_figures(log: Path) -> LoggedFigures:
     except OSError:
         return LoggedFigures()
     weights = re.findall(r"Model loading took (\d+\.\d+) GiB", text)
-    tokens = re.findall(r"(?<!CPU) KV cache size: (\d[\d,]*) tokens", text)
+    tokens = re.findall(r"(?:(?<!CPU) KV cache size: |\] max_total_num_tokens=)(\d[\d,]*)\b", text)
     requests = re.findall(r"concurrency for (\d[\d,]*) tokens per request: (\d+\.\d+)x", text)
     return LoggedFigures(
-        weights_bytes=[round(float(size) * GiB) for size in weights],
+        weights_bytes=[round(float(size) * GiB) for size in (*weights, *_sglang_weights(text))],
         kv_tokens=[_count(count) for count in tokens],
         concurrency=[(_count(length), float(times)) for length, times in requests],
     )
+
+
+def _sglang_weights(text: str) -> list[float]:
+    """Each rank's sum, since it logs a draft model on a line of its own."""
+    sums: list[float] = []
+    for start in text.split("server_args="):
+        ranks: dict[str, float] = defaultdict(float)
+        for rank, size in _SGLANG_WEIGHTS.findall(start):
+            ranks[rank] += float(size)
+        sums += ranks.values()
+    return sums
 
 
 def _count(text: str) -> int:

@@ -17,8 +17,10 @@ from harness.units import GiB, MiB, format_size
 
 #: Rounding by the allocator and the driver, and small tensors made along the way.
 _SLACK = 64 * MiB
-#: vLLM also makes its input buffers and attention workspaces in the phases that it reports on.
-_VLLM_BUFFERS = 2 * GiB
+#: The engines that the probe has hooks for.
+_TITLES = {"vllm": "vLLM", "sglang": "SGLang"}
+#: They also make input buffers, tables and workspaces in the phases that they report on.
+_ENGINE_BUFFERS = 2 * GiB
 #: The least share of its phase's growth that each figure should explain.
 _SHARES = {"weights_bytes": 0.5, "kv_cache_bytes": 0.8}
 _REPORTED = [name for name, metric in METRICS.items() if metric.reported_in]
@@ -33,9 +35,10 @@ class _Reporter:
     finished: bool
 
     @property
-    def is_vllm(self) -> bool:
-        engine = self.ranks[0].trace.last("engine") or {}
-        return str(engine.get("name")).startswith("vllm")
+    def engine(self) -> str | None:
+        """Its key in `_TITLES`."""
+        name = str((self.ranks[0].trace.last("engine") or {}).get("name")).split()[0]
+        return name if name in _TITLES else None
 
     @property
     def held(self) -> int:
@@ -85,24 +88,24 @@ def check_figures(
         reporter.results.append(result)
 
     doubts: dict[str, list[int]] = defaultdict(list)
-    launched: dict[str, list[_Reporter]] = defaultdict(list)
+    launched: dict[tuple[str, str], list[_Reporter]] = defaultdict(list)
     for reporter in engines.values():
         for doubt in (*_drop_impossible(reporter), *_against_memory(reporter)):
             doubts[doubt].append(reporter.results[0].rank)
-        if reporter.is_vllm:
-            launched[reporter.results[0].process].append(reporter)
+        if reporter.engine:
+            launched[reporter.results[0].process, reporter.engine].append(reporter)
     notes = [
         f"Rank{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))}: {doubt}"
         for doubt, numbers in doubts.items()
     ]
-    for process, reporters in launched.items():
+    for (process, engine), reporters in launched.items():
         measured = [result for reporter in reporters for result in reporter.results]
         logged = read_logged_figures(logs / f"{process}.log")
         for note in (
             _against_budget(measured),
-            _against_graphs(measured),
-            _against_logged_weights(measured, logged),
-            _against_logged_tokens(measured, logged),
+            _against_graphs(measured, engine),
+            _against_logged_weights(measured, logged, engine),
+            _against_logged_tokens(measured, logged, engine),
         ):
             if note and note not in notes:
                 notes.append(note)
@@ -129,7 +132,7 @@ def _drop_impossible(reporter: _Reporter) -> Iterator[str]:
 
 
 def _against_memory(reporter: _Reporter) -> Iterator[str]:
-    slack = _VLLM_BUFFERS if reporter.is_vllm else _SLACK
+    slack = _ENGINE_BUFFERS if reporter.engine else _SLACK
     for name, share in _SHARES.items():
         phase = METRICS[name].reported_in
         value, added = reporter.settled(name), reporter.added(phase)
@@ -168,31 +171,35 @@ def _against_budget(results: list[RankResult]) -> str | None:
             if abs(size - budget) <= size // blocks + max(_SLACK, budget // 50):
                 return None
             pairs.append((size, budget))
-    return _disagreement("kv_cache_bytes", pairs, "set aside")
+    return _disagreement("kv_cache_bytes", pairs, "vllm", "set aside")
 
 
-def _against_graphs(results: list[RankResult]) -> str | None:
-    """vLLM takes the fall in the card's free memory, which PyTorch's cache and neighbours move."""
+def _against_graphs(results: list[RankResult], engine: str) -> str | None:
+    """Engines take the fall in the card's free memory, which PyTorch's cache and neighbours move."""
     pairs = []
     for result in results:
-        size, own = result.metrics.graph_bytes, result.engine_figures.get("vllm_graph_bytes")
+        size, own = result.metrics.graph_bytes, result.engine_figures.get(f"{engine}_graph_bytes")
         if size is not None and own and not result.neighbour_bytes:
             if abs(size - own) <= max(2 * _SLACK, own // 4):
                 return None
             pairs.append((size, own))
-    return _disagreement("graph_bytes", pairs, "measured")
+    return _disagreement("graph_bytes", pairs, engine, "measured")
 
 
-def _against_logged_weights(results: list[RankResult], logged: LoggedFigures) -> str | None:
+def _against_logged_weights(
+    results: list[RankResult], logged: LoggedFigures, engine: str
+) -> str | None:
     """Only some ranks log, so one rank that agrees with one line is enough."""
     sizes = [size for result in results if (size := result.metrics.weights_bytes) is not None]
     pairs = [(size, own) for size in sizes for own in logged.weights_bytes]
     if any(abs(size - own) <= _SLACK for size, own in pairs):
         return None
-    return _disagreement("weights_bytes", pairs, "logged")
+    return _disagreement("weights_bytes", pairs, engine, "logged")
 
 
-def _against_logged_tokens(results: list[RankResult], logged: LoggedFigures) -> str | None:
+def _against_logged_tokens(
+    results: list[RankResult], logged: LoggedFigures, engine: str
+) -> str | None:
     shortest = min((length for length, _ in logged.concurrency), default=None)
     pairs = []
     for result in results:
@@ -203,7 +210,7 @@ def _against_logged_tokens(results: list[RankResult], logged: LoggedFigures) -> 
             if any(least - 1 <= own <= tokens + 1 for own in logged.kv_tokens):
                 return None
             pairs += [(tokens, own) for own in logged.kv_tokens]
-    note = _disagreement("kv_tokens", pairs, "logged")
+    note = _disagreement("kv_tokens", pairs, engine, "logged")
     if note and any(abs(pairs[0][0] / size - times) < 0.01 for size, times in logged.concurrency):
         note += (
             " Ours follows the maximum concurrency that vLLM logged. Before 0.20, its count of "
@@ -212,8 +219,8 @@ def _against_logged_tokens(results: list[RankResult], logged: LoggedFigures) -> 
     return note
 
 
-def _disagreement(name: str, pairs: list[tuple[int, int]], verb: str) -> str | None:
+def _disagreement(name: str, pairs: list[tuple[int, int]], engine: str, verb: str) -> str | None:
     if not pairs:
         return None
     ours, own = (format_metric(name, value) for value in pairs[0])
-    return f"{name} is {ours}, but vLLM {verb} {own}."
+    return f"{name} is {ours}, but {_TITLES[engine]} {verb} {own}."

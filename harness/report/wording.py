@@ -84,9 +84,10 @@ def engine_lines(rank: RankResult) -> list[str]:
     graphs = {
         "{} measured": rank.metrics.graph_bytes,
         "vLLM reports {}": figures.get("vllm_graph_bytes"),
+        "SGLang reports {}": figures.get("sglang_graph_bytes"),
         "and had estimated {}": figures.get("vllm_graph_estimate_bytes"),
     }
-    if "vllm_graph_bytes" in figures:
+    if figures.keys() & {"vllm_graph_bytes", "sglang_graph_bytes"}:
         known = (text.format(format_size(size)) for text, size in graphs.items() if size)
         lines.append(f"Graphs: {', '.join(known) or 'none'}.")
     if rank.metrics.kv_tokens is not None:

@@ -1,4 +1,4 @@
-"""Turns a recorded vLLM engine into a matrix, so that a script with no flags can be searched."""
+"""Turns a recorded engine into a matrix, so that a script with no flags can be searched."""
 
 import os
 import textwrap
@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from harness.diagnosis.engines import ENGINES
 from harness.emulator.box import ENGINE_VARIABLES
 from harness.measure.events import Event, read_traces
 from harness.results.model import CaseResult
@@ -29,7 +30,7 @@ def save_matrices(run_dir: Path, result: CaseResult, emulate: str | None) -> lis
             (run_dir / f"{name}-model").mkdir(exist_ok=True)
             (run_dir / f"{name}-model" / "config.json").write_text(event["model_config"], "utf-8")
             params["model"] = f"./{name}-model"
-        workload: dict[str, Any] = {"kind": "vllm", "python": event["python"]}
+        workload: dict[str, Any] = {"kind": event.get("kind", "vllm"), "python": event["python"]}
         emulators = _set_by_emulator(event["variables"]) if result.emulated else []
         env = {k: v for k, v in event["variables"].items() if k not in emulators}
         if result.environment and result.environment.allocator:
@@ -57,13 +58,14 @@ def _set_by_emulator(variables: dict[str, str]) -> list[str]:
 
 
 def _header(event: Event, result: CaseResult, emulators: list[str]) -> str:
-    lines = ["The arguments that the program gave vLLM. This matrix runs with dummy weights."]
+    title = ENGINES[event.get("kind", "vllm")].title
+    lines = [f"The arguments that the program gave {title}. This matrix runs with dummy weights."]
     if context := event["params"].get("engine_args.usage_context"):
         entry_point = "`vllm serve`" if context == "OPENAI_API_SERVER" else "its entry point"
         lines.append(f"usage_context selects the defaults of {entry_point}, not those of LLM().")
     if defaults := event["defaults"]:
         card = result.environment.gpu if result.environment else "that card"
-        lines.append(f"vLLM chooses the rest anew on each card. On {card} it chose:")
+        lines.append(f"{title} chooses the rest anew on each card. On {card} it chose:")
         for name, value in defaults.items():
             shown = ",".join(map(str, value)) if isinstance(value, list) else value
             lines.append(f"  {name}: {shown}")

@@ -72,7 +72,10 @@ def _arguments(case: Case, workload: Workload) -> dict[str, Any]:
         if replicas > 1:
             arguments["attn_dp_size"] = replicas
     if params.get("sleep"):
-        arguments |= {"enable_memory_saver": True, "enable_weights_cpu_backup": params["sleep"] == 1}
+        arguments |= {
+            "enable_memory_saver": True,
+            "enable_weights_cpu_backup": params["sleep"] == 1,
+        }
     if workload.mode == "server":
         arguments["served_model_name"] = params["model"].replace(":", "-")  # A colon names a LoRA.
     return with_engine_args(arguments | _graph_arguments(case), case)

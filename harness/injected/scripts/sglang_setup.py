@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import difflib
+import inspect
 import json
 import shlex
 from typing import Any, NoReturn
@@ -33,7 +34,7 @@ def server_arguments(arguments: dict[str, Any], model: str, port: str) -> Any:
             raise ValueError(f"engine_args.{name} is a switch, so it is true or false")
         elif action and (value or f"--no-{flag[2:]}" in flags):
             words.append(flag if value else f"--no-{flag[2:]}")
-        elif name in getattr(ServerArgs, "__annotations__", ()) or hasattr(ServerArgs, name):
+        elif name in inspect.signature(ServerArgs).parameters:
             fields[name] = value  # No flag gives it this value.
         elif not action:
             raise ValueError(_unknown(name, list(flags)))

@@ -45,6 +45,34 @@ _VLLM = (
     ),
 )
 
-_SGLANG: tuple[StandIn, ...] = ()
+_SGLANG = (
+    StandIn(
+        "sglang-kernels",
+        "sglang.kernels.jit.utils.compile.loader",
+        "sglang.kernels",
+        "SGLang compiles its small kernels with nvcc. Each is an empty kernel instead.",
+    ),
+    StandIn(
+        "sglang-all-reduce",
+        "sglang.kernels.ops.communication.all_reduce",
+        "sglang.all_reduce",
+        "With NVLink, its all-reduce is made of compiled classes. Python allocates their "
+        "workspaces, so those are counted.",
+    ),
+    StandIn(
+        "sglang-peer-access",
+        "sglang.srt.distributed.device_communicators.custom_all_reduce_utils",
+        "sglang.peer_access",
+        "It assumes that GPUs reach each other's memory, or tests that with kernels. It asks the "
+        "driver instead, as with `SGLANG_SKIP_P2P_CHECK=1`, which real cards without it need.",
+    ),
+    StandIn(
+        "sglang-tokens",
+        "sglang.srt.managers.scheduler",
+        "sglang.tokens",
+        "Sampled token ids are whatever the memory last held, and one outside the vocabulary ends "
+        "its request. They are set to 0.",
+    ),
+)
 
 STAND_INS = (*_TORCH, *_LIBRARIES, *_VLLM, *_SGLANG)

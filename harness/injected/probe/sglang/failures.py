@@ -62,6 +62,8 @@ def _child_failure() -> Exception | None:
     for name, child in _children.items():
         code = child.exitcode
         if code and code != -signal.SIGKILL:
-            how = f"exited with code {code}" if code > 0 else f"died of {signal.Signals(-code).name}"
+            how = (
+                f"exited with code {code}" if code > 0 else f"died of {signal.Signals(-code).name}"
+            )
             return ChildFailed(f"SGLang's {name} {how}")
     return ChildFailed("SGLang ended itself, since one of its processes had failed")
