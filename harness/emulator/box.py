@@ -27,6 +27,7 @@ _CACHES = {
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
     "VLLM_CACHE_ROOT": "vllm",
     "DG_JIT_CACHE_DIR": "deep_gemm",
+    "SGLANG_CACHE_DIR": "sglang",
 }
 #: Set unless the user did. FlashInfer's sampler is compiled with nvcc at start-up.
 ENGINE_VARIABLES = {"VLLM_USE_FLASHINFER_SAMPLER": "0"}

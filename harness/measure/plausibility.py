@@ -175,7 +175,7 @@ def _against_budget(results: list[RankResult]) -> str | None:
 
 
 def _against_graphs(results: list[RankResult], engine: str) -> str | None:
-    """Engines take the fall in the card's free memory, which PyTorch's cache and neighbours move."""
+    """Engines take the fall in free memory, which PyTorch's cache and neighbours move."""
     pairs = []
     for result in results:
         size, own = result.metrics.graph_bytes, result.engine_figures.get(f"{engine}_graph_bytes")

@@ -118,12 +118,13 @@ def _count(scheduler: Any, batch: Any, *_: Any, **__: Any) -> None:
     if recorder.phase != "serve" or not batch.reqs:
         return
     if batch.forward_mode.is_decode():
-        return _scheduled.step(len(batch.reqs), ())
+        _scheduled.step(len(batch.reqs), ())
+        return
     new = [request for request in batch.reqs if request not in _begun]
     _begun.update(new)
     asked = [r for r in new if not r.rid.startswith("HEALTH_CHECK")]
     prompts = [(len(r.origin_input_ids), _prompt_logprobs(r)) for r in asked]
-    return _scheduled.step(batch.extend_num_tokens or 0, prompts)
+    _scheduled.step(batch.extend_num_tokens or 0, prompts)
 
 
 def _prompt_logprobs(request: Any) -> int | None:

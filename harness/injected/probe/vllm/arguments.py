@@ -1,21 +1,20 @@
-"""Writes down how an engine was configured, so that `record` can save it as a matrix."""
+"""Writes down vLLM's arguments as a matrix's parameters."""
 
 from __future__ import annotations
 
 import dataclasses
 import enum
-import os
 import re
 import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from ..recorder import guarded, recorder
+from ..recorder import guarded
+from ..settings import SECRET, is_json, note_settings, plain_variables
 from ..wrapping import around
 from . import versions
 
-_SECRET = re.compile(r"(^|_)(token|key|secret|password)$", re.IGNORECASE)
 #: These are read from the resolved config, or the harness decides them.
 _COVERED = re.compile(
     r"model|(tensor|pipeline)_parallel_size|data_parallel_\w+|enable_expert_parallel|"
@@ -32,10 +31,6 @@ MATRIX_NAMES = {
     "max_model_len": "max_model_len",
     "max_num_batched_tokens": "max_num_batched_tokens",
 }
-#: Variables that belong to one machine or one launch, or that vLLM sets for itself.
-_LOCAL_VARIABLE = re.compile(
-    r"_(DP|HOST|IP|PORT|ROOT|DIR|PATH|URL|NAME|USAGE|TRACK|LOGGING|MULTIPROC)(_|$)"
-)
 
 
 @guarded
@@ -89,21 +84,13 @@ def _as_params(changed: dict[str, Any]) -> dict[str, Any]:
 def _variables() -> dict[str, str]:
     """Those of vLLM's variables that are set to a plain word or number."""
     known = getattr(sys.modules.get("vllm.envs"), "environment_variables", versions.VARIABLES)
-    return {
-        name: value
-        for name, value in sorted(os.environ.items())
-        if name in known
-        and name.startswith("VLLM_")
-        and re.fullmatch(r"[\w.,-]+", value)
-        and not (_SECRET.search(name) or _LOCAL_VARIABLE.search(name))
-    }
+    return plain_variables("VLLM_", known)
 
 
 @guarded
 def _note_config(config: Any, params: dict[str, Any], variables: dict[str, str]) -> None:
     model, parallel = config.model_config, config.parallel_config
     layout = {
-        "model": os.path.abspath(model.model) if os.path.isdir(model.model) else model.model,
         "dp": parallel.data_parallel_size,
         "tp": parallel.tensor_parallel_size,
         "pp": parallel.pipeline_parallel_size,
@@ -117,20 +104,7 @@ def _note_config(config: Any, params: dict[str, Any], variables: dict[str, str])
         "max_model_len": model.max_model_len,
         "max_num_batched_tokens": config.scheduler_config.max_num_batched_tokens,
     }
-    # Tests often build their model in a temporary folder.
-    file = os.path.join(model.model, "config.json")
-    text = None
-    if os.path.isfile(file):
-        with open(file, encoding="utf-8") as stream:
-            text = stream.read()
-    recorder.note(
-        "arguments",
-        params=layout | params,
-        defaults={name: value for name, value in resolved.items() if name not in params},
-        variables=variables,
-        model_config=text,
-        python=sys.executable,
-    )
+    note_settings("vllm", model.model, layout | params, resolved, variables)
 
 
 def _defaults(kind: Any) -> dict[str, Any]:
@@ -145,7 +119,7 @@ def _changed(config: Any, defaults: dict[str, Any]) -> dict[str, Any]:
     changed = {}
     for field in dataclasses.fields(config):
         name = field.name
-        if not field.init or _COVERED.fullmatch(name) or _SECRET.search(name):
+        if not field.init or _COVERED.fullmatch(name) or SECRET.search(name):
             continue
         value, usual = getattr(config, name), defaults.get(name)
         if hasattr(value, "__dataclass_fields__"):
@@ -156,14 +130,6 @@ def _changed(config: Any, defaults: dict[str, Any]) -> dict[str, Any]:
             value = str(value).removeprefix("torch.")
         elif value == "" and usual is None:  # The command line's way to leave it unset.
             continue
-        if value is not None and value != usual and _is_json(value):
+        if value is not None and value != usual and is_json(value):
             changed[name] = value
     return changed
-
-
-def _is_json(value: object) -> bool:
-    if isinstance(value, dict):
-        return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
-    if isinstance(value, list):
-        return all(map(_is_json, value))
-    return value is None or isinstance(value, (str, int, float))

@@ -12,11 +12,9 @@ from typing import Any
 from .. import graph, phase, report
 from ..graphs import tracker
 from ..recorder import guarded, recorder
+from ..scheduled import Scheduled
 from ..wrapping import around, before
 from . import kv_cache, lifetime, versions
-
-#: A server takes steps without end. After this many, only every so-manieth is written down.
-_STEPS_IN_FULL = 100
 
 
 @guarded
@@ -33,7 +31,7 @@ def patch_worker(module: ModuleType) -> None:
         wrapper = functools.partial(_in_phase, method, name)
         if not around(worker, method, wrapper) and method not in versions.OPTIONAL_METHODS:
             _missing(f"Worker.{method}", f"the {name} phase and its figures are incomplete")
-    if not before(worker, "execute_model", _requests.count):
+    if not before(worker, "execute_model", _count):
         _missing("Worker.execute_model", "the serve phase and scheduled tokens are missing")
     lifetime.patch_sleep(worker)
 
@@ -47,7 +45,7 @@ def _in_phase(
 ) -> Any:
     if method == "init_device":
         recorder.enter_phase(None)  # An earlier engine in this process was serving.
-        _requests.reset()
+        _scheduled.reset()
     with phase(name):
         lifetime.claim_own_tensors()
         result = call(worker, *args, **kwargs)
@@ -129,37 +127,18 @@ def _compile_cache() -> str | None:
     return "warm" if any(getattr(counter, name, 0) for name in loaded) else None
 
 
-class _Requests:
-    """What the scheduler really sent to this worker."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._figures = dict.fromkeys(("steps", "scheduled_requests", "scheduled_tokens"), 0)
-
-    @guarded
-    def count(self, worker: Any, *args: Any, **kwargs: Any) -> None:
-        if recorder.phase is None:
-            recorder.enter_phase("serve")
-        step: Any = next(iter((*args, *kwargs.values())), None)
-        tokens = getattr(step, "total_num_scheduled_tokens", 0)
-        if recorder.phase != "serve" or not tokens:
-            return
-        figures = self._figures
-        figures["steps"] += 1
-        figures["scheduled_tokens"] += tokens
-        figures["largest_step_tokens"] = max(figures.get("largest_step_tokens", 0), tokens)
-        for request in step.scheduled_new_reqs:
-            figures["scheduled_requests"] += 1
-            length = len(request.prompt_token_ids or ())
-            figures["longest_prompt"] = max(figures.get("longest_prompt", 0), length)
-            logprobs = getattr(request.sampling_params, "prompt_logprobs", None)
-            if logprobs is not None:
-                figures["prompt_logprobs"] = logprobs
-        steps = figures["steps"]
-        if step.scheduled_new_reqs or steps <= _STEPS_IN_FULL or not steps % _STEPS_IN_FULL:
-            report(**figures)
+_scheduled = Scheduled()
 
 
-_requests = _Requests()
+@guarded
+def _count(worker: Any, *args: Any, **kwargs: Any) -> None:
+    if recorder.phase is None:
+        recorder.enter_phase("serve")
+    step: Any = next(iter((*args, *kwargs.values())), None)
+    tokens = getattr(step, "total_num_scheduled_tokens", 0)
+    if recorder.phase == "serve" and tokens:
+        prompts = [
+            (len(new.prompt_token_ids or ()), getattr(new.sampling_params, "prompt_logprobs", None))
+            for new in step.scheduled_new_reqs
+        ]
+        _scheduled.step(tokens, prompts)
