@@ -14,7 +14,7 @@ from types import ModuleType
 from filelock import FileLock
 
 from harness.cache import cache_dir
-from harness.emulator import build
+from harness.emulator import build, toolkit
 from harness.emulator.ledger import LEDGER_BYTES, Ledger
 from harness.emulator.spec import BoxSpec
 from harness.emulator.wheels import find_wheels
@@ -28,6 +28,7 @@ _CACHES = {
     "VLLM_CACHE_ROOT": "vllm",
     "DG_JIT_CACHE_DIR": "deep_gemm",
     "SGLANG_CACHE_DIR": "sglang",
+    "SGLANG_DG_CACHE_DIR": "sglang_deep_gemm",
 }
 #: Set unless the user did. FlashInfer's sampler is compiled with nvcc at start-up.
 ENGINE_VARIABLES = {"VLLM_USE_FLASHINFER_SAMPLER": "0"}
@@ -90,15 +91,19 @@ class EmulatedBox:
 
     def environment(self, python: str, base: Mapping[str, str]) -> dict[str, str]:
         """The variables to add to `base`, so that `python` and its children see this box."""
-        libraries = build.libraries(find_wheels(python, base))
+        wheels = find_wheels(python, base)
+        libraries = build.libraries(wheels)
         variables = {
             "VRAM_EMULATOR_BOX": str(self.folder),
             "TRITON_LIBCUDA_PATH": str(libraries),
-            # On Hopper PyTorch would pick cuDNN's attention, and cuDNN cannot be emulated.
+            # On Hopper PyTorch would pick cuDNN's attention, whose workspace is not known.
             "TORCH_CUDNN_SDPA_DEPRIORITIZED": "1",
             # Kernels that will never run are not worth fetching.
             "FLASHINFER_NO_DOWNLOAD": base.get("FLASHINFER_NO_DOWNLOAD", "1"),
+            # Its other norms are CuTe DSL kernels, which have NVIDIA's runtime linked in.
+            "FLASHINFER_USE_CUDA_NORM": base.get("FLASHINFER_USE_CUDA_NORM", "1"),
             **{name: base.get(name, value) for name, value in ENGINE_VARIABLES.items()},
+            **toolkit.environment(wheels, base),
         }
         paths = base.get("PYTHONPATH", "").split(":") if base.get("PYTHONPATH") else []
         variables["PYTHONPATH"] = ":".join(dict.fromkeys([str(_STARTUP), *paths]))

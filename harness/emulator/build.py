@@ -26,6 +26,8 @@ from harness.errors import MachineFault
 PRELOAD = "libvram-emulator.so"
 
 _NATIVE = Path(__file__).with_name("native")
+#: The last is for PyTorch's host allocator, in native/cuda/host.c.
+_EXPORTED = "cu*; __cuda*; nccl*; nvml*; emu_*; _ZN3c10*;"
 _FLAGS = ("-std=gnu11", "-D_GNU_SOURCE", "-O1", "-fPIC", "-pthread", "-Wall", "-Wextra", "-Werror")
 
 
@@ -51,17 +53,19 @@ def libraries(wheels: Wheels) -> Path:
     files = (wheels.cudart, wheels.cublas, wheels.cublas_lt, wheels.nccl)
     # By content, not by path: environments on the same wheels share one build.
     sizes = [file.stat().st_size for file in (*files, wheels.headers / "cuda.h")]
-    identity = (sizes, wheels.nccl_version, wheels.vendored_cudarts)
-    return _cached(f"cuda{wheels.cuda_major}", identity, lambda out: _build_all(wheels, out))
+    cudnn = wheels.cudnn and (_cudnn_headers(wheels.cudnn) / "cudnn_version.h").read_bytes()
+    identity = (sizes, wheels.nccl_version, wheels.vendored_cudarts, cudnn)
+    return cached_build(f"cuda{wheels.cuda_major}", identity, lambda out: _build_all(wheels, out))
 
 
 def standalone_nvml() -> Path:
     """NVML under a soname of its own, so that it never stands in for a real one."""
     library = _Library("nvml", "libvram-nvml.so", _nvml_names)
-    return _cached("nvml", [], lambda out: _build([library], [], out)) / library.file
+    return cached_build("nvml", [], lambda out: _build([library], [], out)) / library.file
 
 
-def _cached(name: str, identity: object, make: Callable[[Path], None]) -> Path:
+def cached_build(name: str, identity: object, make: Callable[[Path], None]) -> Path:
+    """The folder that `make` filled, now or for an earlier caller with the same identity."""
     key = repr((identity, _sources_digest(), platform.machine(), platform.libc_ver()))
     folder = cache_dir("emulator") / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:16]}"
     if re.search("[:;]", str(folder)):
@@ -106,6 +110,9 @@ def _build_all(wheels: Wheels, out: Path) -> None:
     ]
     flags = ["-isystem", str(wheels.headers), "-idirafter", str(wheels.compiler_headers)]
     flags += [f"-DCUBLAS_VERSION={wheels.cublas_version}", f"-DNCCL_VERSION={wheels.nccl_version}"]
+    if wheels.cudnn:
+        parts.append(twin("cudnn", wheels.cudnn))
+        flags += ["-isystem", str(_cudnn_headers(wheels.cudnn))]
     _build(parts, flags, out)
     (out / "libcuda.so").symlink_to("libcuda.so.1")  # for Triton's launchers to link against
     # Whoever looks for the runtime among the mapped files would find a wheel's own copy. An empty
@@ -114,6 +121,10 @@ def _build_all(wheels: Wheels, out: Path) -> None:
     for soname in wheels.vendored_cudarts:
         _link(out, soname, soname, [wheels.cudart.name, "-Wl,--version-script=version"])
     _link(out, PRELOAD, PRELOAD, [*(part.file for part in parts), *wheels.vendored_cudarts])
+
+
+def _cudnn_headers(library: Path) -> Path:
+    return library.parent.with_name("include")
 
 
 def _build(parts: Sequence[_Library], flags: Sequence[str], out: Path) -> None:
@@ -140,7 +151,7 @@ def _build(parts: Sequence[_Library], flags: Sequence[str], out: Path) -> None:
     files = {part.name: part.file for part in parts}
     for part, stub_arguments in zip(parts, stubs, strict=True):
         version = part.soname if part.versioned else ""
-        script = f"{version} {{ global: cu*; __cuda*; nccl*; nvml*; emu_*; local: *; }};"
+        script = f"{version} {{ global: {_EXPORTED} local: *; }};"
         (out / "exports").write_text(script)
         inputs = [objects[source] for source in sources(part)] + [files[n] for n in part.needs]
         _link(

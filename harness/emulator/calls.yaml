@@ -1,7 +1,7 @@
-# Every call of the six libraries falls under one of these:
+# Every call of the seven libraries falls under one of these:
 #
 #   modelled   written out in native/<library>/
-#   launches   modelled too: a cuBLAS routine, which is one kernel on its handle's stream
+#   launches   modelled too: a cuBLAS or cuDNN routine, which is one kernel on its handle's stream
 #   no_effect  has no effect on memory and nothing to return, so it just succeeds
 #   refused    has no effect on memory, and fails as "not supported", which callers expect
 #
@@ -21,6 +21,7 @@ cuda:
     cuGraphInstantiateWithFlags cuGraphLaunch cuGraphNodeGetType cuInit cuIpcCloseMemHandle
     cuIpcGetMemHandle cuIpcOpenMemHandle_v2 cuKernelGetAttribute cuKernelGetFunction
     cuLaunchCooperativeKernel cuLaunchHostFunc cuLaunchKernel cuLaunchKernelEx cuLibraryGetKernel
+    cuLibraryEnumerateKernels cuLibraryGetKernelCount cuLibraryLoadFromFile
     cuLibraryGetModule cuLibraryLoadData cuLibraryUnload cuMemAddressFree cuMemAddressReserve
     cuMemAllocAsync cuMemAllocHost_v2 cuMemAlloc_v2 cuMemCreate cuMemExportToShareableHandle
     cuMemFreeAsync cuMemFreeHost cuMemFree_v2 cuMemGetAddressRange_v2 cuMemGetAllocationGranularity
@@ -91,6 +92,27 @@ cublasLt:
     cublasLtMatmulAlgoGetHeuristic cublasLtMatmulDescCreate cublasLtMatmulPreferenceCreate
     cublasLtMatrixLayoutCreate
   no_effect: cublasLt*Destroy cublasLt*SetAttribute
+
+cudnn:
+  modelled: >
+    cudnnBackendCreateDescriptor cudnnBackendGetAttribute cudnnCreate
+    cudnnCreateActivationDescriptor cudnnCreateCTCLossDescriptor cudnnCreateConvolutionDescriptor
+    cudnnCreateDropoutDescriptor cudnnCreateFilterDescriptor cudnnCreatePoolingDescriptor
+    cudnnCreateRNNDataDescriptor cudnnCreateRNNDescriptor cudnnCreateSpatialTransformerDescriptor
+    cudnnCreateTensorDescriptor cudnnDestroy cudnnDestroyRNNDescriptor cudnnDestroyTensorDescriptor
+    cudnnDropoutGetStatesSize cudnnGetBatchNormalizationBackwardExWorkspaceSize
+    cudnnGetBatchNormalizationForwardTrainingExWorkspaceSize
+    cudnnGetBatchNormalizationTrainingExReserveSpaceSize cudnnGetCTCLossWorkspaceSize
+    cudnnGetCTCLossWorkspaceSize_v8 cudnnGetCudartVersion cudnnGetErrorString
+    cudnnGetLastErrorString cudnnGetProperty cudnnGetRNNTempSpaceSizes cudnnGetRNNWeightParams
+    cudnnGetRNNWeightSpaceSize cudnnGetStream cudnnGetTensorNdDescriptor cudnnGetVersion
+    cudnnSetRNNDescriptor_v8 cudnnSetStream cudnnSetTensorNdDescriptor
+  launches: >
+    cudnnBackendExecute cudnnBatchNormalization* cudnnCTCLoss cudnnCTCLoss_v8 cudnnConvolution*
+    cudnnPoolingBackward cudnnPoolingForward cudnnRNNBackward* cudnnRNNForward cudnnSpatialTf*
+  no_effect: >
+    cudnnBackendDestroyDescriptor cudnnBackendFinalize cudnnBackendSetAttribute
+    cudnnDestroy*Descriptor cudnnRestoreDropoutDescriptor cudnnSet*Descriptor* cudnnSetConvolution*
 
 nccl:
   modelled: >

@@ -30,6 +30,15 @@ class Wheels:
     nccl: Path
     #: The sonames of copies of the runtime that other wheels, such as torchvision, bring along.
     vendored_cudarts: tuple[str, ...]
+    #: None before cuDNN 9, which came with PyTorch 2.4.
+    cudnn: Path | None = None
+
+    @property
+    def cuda_version(self) -> str:
+        """Such as `13.0`."""
+        text = (self.headers / "cuda.h").read_text(errors="replace")
+        number = int(re.findall(r"#define CUDA_VERSION +(\d+)", text)[0])
+        return f"{number // 1000}.{number % 1000 // 10}"
 
     @property
     def cublas_version(self) -> int:
@@ -84,6 +93,7 @@ def find_wheels(python: str, environment: Mapping[str, str]) -> Wheels:
         cublas_lt=need("cublas", f"lib/libcublasLt.so.{major}"),
         nccl=need("nccl", "lib/libnccl.so.2"),
         vendored_cudarts=tuple(sorted({path.name for path in copies})),
+        cudnn=find("nvidia/cudnn/lib/libcudnn.so.9"),
     )
 
 

@@ -1,6 +1,7 @@
 /* Calls and errors by name, and the report of calls that the emulator does not know. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <search.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -10,17 +11,22 @@
 
 static int compare(const void *left, const void *right) { return strcmp(left, right); }
 
-void emu_report_unknown(const char *name) {
+static void report(const char *name, const char *suffix) {
     static void *reported;
     LOCKED;
-    const char *path = getenv("VRAM_EMULATOR_REPORT");
-    if (!path || tfind(name, &reported, compare)) return;
+    char path[PATH_MAX];
+    const char *stem = getenv("VRAM_EMULATOR_REPORT");
+    if (!stem || tfind(name, &reported, compare)) return;
     tsearch(strdup(name), &reported, compare);
+    snprintf(path, sizeof path, "%s%s", stem, suffix);
     int file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
     if (file < 0) return;
     dprintf(file, "%s\n", name);
     close(file);
 }
+
+void emu_report_unknown(const char *name) { report(name, ""); }
+void emu_report_stand_in(const char *name) { report(name, ".stand-ins"); }
 
 /* A caller gets a function's newest form, unless it was built before that form existed. */
 static const struct {
@@ -59,7 +65,7 @@ CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint
     return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
-/* A library with NVIDIA's runtime linked in, such as cuDNN, asks for these undocumented tables, and
+/* A library with NVIDIA's runtime linked in, such as cuFFT, asks for these undocumented tables, and
    cannot work without them. NVRTC asks too, but only for the driver's compilation cache. */
 CUresult cuGetExportTable(const void **table, UNUSED const CUuuid *id) {
     Dl_info caller;

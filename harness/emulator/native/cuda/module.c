@@ -1,4 +1,6 @@
 /* Modules and kernels. Kernels do nothing, but their code is loaded, lazily, and takes memory. */
+#include <stdio.h>
+
 #include "driver.h"
 
 typedef struct Kernel {
@@ -11,7 +13,7 @@ typedef struct Kernel {
 
 struct CUmod_st {
     const void *image; /* NULL unless the runtime registered it: a caller may free its own */
-    bool is_read;
+    bool is_read, is_empty_kernel;
     Signature *signatures;
     int64_t charged[MAX_GPUS];
 };
@@ -101,7 +103,18 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, UNUSED unsigned
     return cuModuleLoadData(module, image);
 }
 
-CUresult cuModuleLoad(CUmodule *module, UNUSED const char *path) {
+/* programs/nvcc.py writes such files. */
+static bool holds_empty_kernel(const char *path) {
+    char line[16] = "";
+    FILE *file = fopen(path, "re");
+    bool found = file && fgets(line, sizeof line, file) && !strcmp(line, "empty kernel\n");
+    if (file) fclose(file);
+    if (found) emu_report_stand_in("deep-gemm-kernels");
+    return found;
+}
+
+CUresult cuModuleLoad(CUmodule *module, const char *path) {
+    holds_empty_kernel(path);
     return cuModuleLoadData(module, NULL);
 }
 
@@ -136,6 +149,15 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *image, UNUSED CUjit_o
     return CUDA_SUCCESS;
 }
 
+CUresult cuLibraryLoadFromFile(CUlibrary *library, const char *path, CUjit_option *jit_options,
+                               void **jit_values, unsigned jit_count, CUlibraryOption *options,
+                               void **values, unsigned count) {
+    TRY(cuLibraryLoadData(library, NULL, jit_options, jit_values, jit_count, options, values,
+                          count));
+    ((CUmodule)*library)->is_empty_kernel = holds_empty_kernel(path);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuLibraryUnload(CUlibrary library) { return cuModuleUnload((CUmodule)library); }
 
 CUresult cuLibraryGetModule(CUmodule *module, CUlibrary library) {
@@ -147,6 +169,18 @@ CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *nam
     if (!library) return CUDA_ERROR_INVALID_HANDLE;
     *kernel = (CUkernel)add((CUmodule)library, NULL, strdup(name));
     return CUDA_SUCCESS;
+}
+
+/* A real file's kernels are not listed, so one of those is taken to have a single kernel too. */
+CUresult cuLibraryGetKernelCount(unsigned *count, CUlibrary library) {
+    if (!library) return CUDA_ERROR_INVALID_HANDLE;
+    if (!((CUmodule)library)->is_empty_kernel) emu_report_unknown("cuLibraryGetKernelCount");
+    *count = 1;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryEnumerateKernels(CUkernel *kernels, unsigned count, CUlibrary library) {
+    return count ? cuLibraryGetKernel(kernels, library, "") : CUDA_SUCCESS;
 }
 
 CUresult cuKernelGetFunction(CUfunction *function, CUkernel handle) {

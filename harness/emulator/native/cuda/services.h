@@ -27,6 +27,8 @@ CUresult emu_charge(CUdevice device, Category category, int64_t change);
 
 /* Names a call in $VRAM_EMULATOR_REPORT, once per process. */
 void emu_report_unknown(const char *name);
+/* Likewise, for a row of the table of stand-ins that was used. */
+void emu_report_stand_in(const char *name);
 
 /* Transfers above this size are skipped, so that device memory stays untouched and free. */
 #define COPY_LIMIT (256 << 10)

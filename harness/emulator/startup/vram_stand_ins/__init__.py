@@ -18,7 +18,11 @@ USED_SUFFIX = ".stand-ins"
 
 
 class StandIn:
-    """A row of the table. `patch` is `MODULE.FUNCTION` in this package."""
+    """A row of the table.
+
+    `patch` is `MODULE.FUNCTION` in this package. It is empty where `module` is a library or a
+    program, whose stand-in is in native/ or programs/.
+    """
 
     def __init__(self, name: str, module: str, patch: str, reason: str, note: str = "") -> None:
         self.name = name
@@ -40,7 +44,16 @@ class StandIn:
 
     def used(self) -> None:
         """Names it in the case's result."""
-        if not self._reported and (report := os.environ.get("VRAM_EMULATOR_REPORT")):
+        if not self._reported:
             self._reported = True
+            report_use(self.name)
+
+
+def report_use(name: str) -> None:
+    """Adds a row's name to those that the case used."""
+    if report := os.environ.get("VRAM_EMULATOR_REPORT"):
+        try:
             with open(report + USED_SUFFIX, "a") as file:
-                file.write(f"{self.name}\n")
+                file.write(f"{name}\n")
+        except OSError:  # A process may outlive its case's folder.
+            pass

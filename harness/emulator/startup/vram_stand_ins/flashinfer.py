@@ -3,24 +3,81 @@
 from __future__ import annotations
 
 import pickle
+import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from .kernels import EmptyKernels, Used
 
-#: The fused all-reduce. Its kernels return nothing, so an empty one can stand in.
-_KERNEL_MODULES = ("trtllm_comm", "trtllm_mnnvl_comm")
+#: The fused all-reduce. Even prebuilt, it would wait for its peers' data.
+_NEVER_LOADED = ("trtllm_comm", "trtllm_mnnvl_comm")
+#: The modules whose C++ allocates tensors of its own.
+_ALLOCATING = re.compile("fused_moe|moe_alltoall|gemm_cutlass|trtllm_gemm")
+
+
+class _EmptyModule(EmptyKernels):
+    """A planner runs on the host, and only its own kernels read the numbers that it returns."""
+
+    #: Optional, and it would have to be made up.
+    workspace_size = None
+
+    def plan(self, *arguments: Any) -> list[int]:
+        self._used()
+        return [0] * 16
+
+    def plan_with_staged_workspace_bytes(self, *arguments: Any) -> tuple[list[int], int]:
+        return self.plan(), 0
+
+    def __call__(self, *arguments: Any, **options: Any) -> None:
+        """A CuTe DSL module is itself the kernel."""
+        self._launch()
 
 
 def kernels(jit: Any, used: Used) -> None:
+    _replace_builds(jit, used, lambda name: True)
+
+
+def allocating_kernels(jit: Any, used: Used) -> None:
+    _replace_builds(jit, used, _ALLOCATING.search)
+
+
+def _replace_builds(jit: Any, used: Used, applies: Callable[[str], object]) -> None:
     original = jit.JitSpec.build_and_load
 
     def build_and_load(spec: Any, *arguments: Any, **options: Any) -> Any:
-        if spec.name in _KERNEL_MODULES:
-            return EmptyKernels(used)
-        return original(spec, *arguments, **options)
+        prebuilt = getattr(spec, "is_aot", False) and spec.name not in _NEVER_LOADED
+        if prebuilt or not applies(spec.name):
+            return original(spec, *arguments, **options)
+        return _EmptyModule(used)
 
     jit.JitSpec.build_and_load = build_and_load
+
+
+class _AnyCount(int):
+    """Equal to whatever it is compared with."""
+
+    used: Used
+
+    def __eq__(self, other: object) -> bool:
+        if int(self) != other:
+            self.used()
+        return True
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = int.__hash__
+
+
+def query_counts(prefill: Any, used: Used) -> None:
+    def set_count(wrapper: Any, count: int) -> None:
+        wrapper._planned_queries = _AnyCount(count)
+        wrapper._planned_queries.used = used
+
+    count = property(lambda wrapper: wrapper._planned_queries, set_count)
+    prefill.BatchPrefillWithPagedKVCacheWrapper._qo_indptr_last = count
+    prefill.BatchPrefillWithRaggedKVCacheWrapper._qo_indptr_last = count
 
 
 def exchange(mnnvl: Any, used: Used) -> None:

@@ -2,7 +2,52 @@
 
 from . import StandIn
 
-_TORCH: tuple[StandIn, ...] = ()
+_NVIDIA = (
+    StandIn(
+        "cudnn",
+        "libcudnn",
+        "",
+        "It has NVIDIA's runtime linked in. Each convolution, batch norm, recurrent network or "
+        "attention is one empty kernel that asks for no workspace.",
+        note="cuDNN's workspaces are not counted, so convolutions and its other operations may "
+        "need more on real GPUs.",
+    ),
+    StandIn(
+        "nvcc",
+        "nvcc",
+        "",
+        "A build takes minutes, and its kernels would never run. Every nvcc on the machine gives "
+        "the version of PyTorch's CUDA, and refuses to build.",
+        note="The emulator refused a build with nvcc, so the workload may have taken another path "
+        "than on real GPUs.",
+    ),
+    StandIn(
+        "nvidia-smi",
+        "nvidia-smi",
+        "",
+        "It comes with the driver. This one answers `--query-gpu`, `--query-compute-apps`, `-L` "
+        "and `topo -m` from the emulated NVML.",
+    ),
+)
+
+_TORCH = (
+    StandIn(
+        "host-tensors",
+        "libc10",
+        "",
+        "Linux refuses a tensor that is larger than the machine's memory, touched or not. Up to "
+        "2 TiB, it gets address space instead.",
+        note="A host tensor was larger than this machine's memory, and got only address space. "
+        "A real machine may need that much.",
+    ),
+    StandIn(
+        "pinned-copies",
+        "torch._tensor",
+        "torch.pinned_copies",
+        "`pin_memory()` writes to every page of its copy. A tensor of 1 GiB or more that was "
+        "never touched is pinned without copying.",
+    ),
+)
 
 _LIBRARIES = (
     StandIn(
@@ -13,11 +58,32 @@ _LIBRARIES = (
         "go to the emulated runtime.",
     ),
     StandIn(
+        "deep-gemm-kernels",
+        "deep_gemm",
+        "",
+        "DeepGEMM compiles a kernel for each shape with nvcc. It gets an empty one. Its own C++ "
+        "still runs, so what that allocates is counted.",
+    ),
+    StandIn(
         "flashinfer-kernels",
         "flashinfer.jit.core",
         "flashinfer.kernels",
         "FlashInfer compiles its kernels with nvcc. Each is an empty kernel instead. Python "
         "allocates their workspaces, so those are counted.",
+    ),
+    StandIn(
+        "flashinfer-moe-gemm",
+        "flashinfer.jit.core",
+        "flashinfer.allocating_kernels",
+        "The same for its CUTLASS and TensorRT-LLM kernels, whose C++ also allocates.",
+        note="What FlashInfer's MoE and GEMM kernels allocate in C++ is not counted.",
+    ),
+    StandIn(
+        "flashinfer-query-counts",
+        "flashinfer.prefill",
+        "flashinfer.query_counts",
+        "It checks the number of queries against a sum that a kernel should have made. The check "
+        "passes.",
     ),
     StandIn(
         "flashinfer-exchange",
@@ -75,4 +141,4 @@ _SGLANG = (
     ),
 )
 
-STAND_INS = (*_TORCH, *_LIBRARIES, *_VLLM, *_SGLANG)
+STAND_INS = (*_NVIDIA, *_TORCH, *_LIBRARIES, *_VLLM, *_SGLANG)

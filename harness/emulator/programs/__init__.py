@@ -1,0 +1,1 @@
+"""Programs that an emulated workload finds on its PATH. They import nothing of the harness."""

@@ -1,0 +1,41 @@
+"""Stand-ins for PyTorch."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import sys
+from typing import Any
+
+from .kernels import Used
+
+_LARGE = 1 << 30
+
+
+def pinned_copies(module: Any, used: Used) -> None:
+    original = module.Tensor.pin_memory
+
+    def pin_memory(tensor: Any, *arguments: Any, **options: Any) -> Any:
+        if arguments or options or not _is_large_and_untouched(tensor) or tensor.is_pinned():
+            return original(tensor, *arguments, **options)
+        used()
+        return sys.modules["torch"].empty_like(tensor, device="cpu", pin_memory=True)
+
+    module.Tensor.pin_memory = pin_memory
+
+
+def _is_large_and_untouched(tensor: Any) -> bool:
+    torch = sys.modules["torch"]
+    if type(tensor) is not torch.Tensor or torch.compiler.is_compiling() or tensor.requires_grad:
+        return False
+    if not tensor.is_cpu or tensor.layout != torch.strided or not tensor.is_contiguous():
+        return False
+    # Memory that cannot be resized is not PyTorch's own, and may be a file that is yet to be read.
+    if tensor.nbytes < _LARGE or not tensor.untyped_storage().resizable() or tensor.is_shared():
+        return False
+    # The first huge page may hold malloc's own header.
+    skipped = -tensor.data_ptr() % mmap.PAGESIZE + (2 << 20)
+    start, size = tensor.data_ptr() + skipped, tensor.nbytes - skipped
+    pages = ctypes.create_string_buffer(size // mmap.PAGESIZE + 1)
+    failed = ctypes.CDLL(None).mincore(ctypes.c_void_p(start), ctypes.c_size_t(size), pages)
+    return not failed and b"\1" not in pages.raw
