@@ -147,3 +147,10 @@ def test_a_thousand_cases_make_a_small_page():
     cases = samples.crossed(a=range(10), b=range(10), c=range(10))
     few, many = (len(html.render(run(each))) for each in (cases[:10], cases))
     assert many - few < 1000 * 8000
+
+
+def test_a_report_of_one_case_is_small_and_keeps_its_licences():
+    page = html.render(samples.run([samples.case({"dp": 2})]))
+    assert len(page.encode()) < 1_500_000
+    assert "Plotly, Inc." in page
+    assert "Bundled license information" in page

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from harness.compare.baseline import Baseline
 from harness.metrics import format_metric
 from harness.report import bisect, cards, summary, wording
-from harness.report.formats.html import grid, searches
+from harness.report.formats.html import bundle, grid, searches
 from harness.report.formats.html.panel import panels
 from harness.report.lifetime import leaks
 from harness.results.model import Run
@@ -25,7 +25,7 @@ def render(run: Run, baseline: Baseline | None = None, **options: object) -> str
     trails = [(search, searches.chart(search)) for search in run.searches]
     scripts = [_asset("timeline.js"), _asset("script.js")]
     if any(panel.charts for panel in cases) or any(chart for _, chart in trails):
-        scripts.insert(0, _plotly())
+        scripts.insert(0, bundle.plotly())
     template = _environment().get_template("page.html")
     return template.render(
         run=run,
@@ -81,8 +81,3 @@ def _json(value: object) -> Markup:
 
 def _asset(name: str) -> str:
     return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
-
-
-def _plotly() -> str:
-    # plotly.offline.get_plotlyjs() reads the same file, but imports IPython if it can.
-    return (files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8")
