@@ -19,7 +19,7 @@ from harness.report.progress import LiveProgress
 from harness.report.terminal import console, text
 from harness.results.changes import Comparison
 from harness.results.folder import RunFolder, open_run
-from harness.results.model import BoundarySearch, ParamsBisect, RevisionBisect, Run
+from harness.results.model import BoundarySearch, Invocation, ParamsBisect, RevisionBisect, Run
 from harness.run.boxes import Sessions
 from harness.run.reruns import hold_against, learn_noise
 from harness.run.runner import Runner
@@ -336,6 +336,12 @@ def _runner(
         out = Path(options.out) if options.out else None
         about = (out, name, sessions.label, sessions.first.emulated)
         with RunFolder.held(*about, options.resume, any_box=sessions.named) as folder:
+            folder.run.invocation = Invocation(
+                matrix=checkout.relative(matrix.path),
+                settings=list(matrix.overrides),
+                emulate=options.emulate,
+                python=str(options.python) if options.python else None,
+            )
             announce(sessions, folder, count)
             pool, pools = sessions.first.pool, sessions.pools
             yield Runner(pool, folder, planner, progress, pools=pools, seats=sessions.seats)

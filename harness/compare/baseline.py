@@ -1,6 +1,7 @@
 """The part of a run that later runs are held against. It is also a small file, fit to commit."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
@@ -9,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from harness.bounded_yaml import load_yaml
 from harness.compare.growth import graph_costs
 from harness.errors import BadInput
-from harness.metrics import Metrics
+from harness.metrics import Figure, Metrics
 from harness.results.folder import check_format, open_run, validating
 from harness.results.model import AxisValue, BoundarySearch, CaseResult, RankResult, Run
 from harness.status import Status
@@ -64,7 +65,10 @@ class RankFigures(BaseModel):
             engine=rank.engine,
             metrics=metrics,
             graphs_mib=graphs,
-            phases=_phase_figures(rank),
+            phases={
+                name: Metrics(**dict(zip(PHASE_METRICS, figures, strict=True)))
+                for name, figures in phase_figures(rank).items()
+            },
             headroom_bound=rank.headroom_bound,
             unmeasured=bool(rank.headroom_note) and metrics.peak_allocated_bytes is None,
         )
@@ -78,9 +82,13 @@ class RankFigures(BaseModel):
         }
 
 
-def _phase_figures(rank: RankResult) -> dict[str, Metrics]:
-    """A phase that comes several times counts at its worst."""
-    rows: dict[str, list[Metrics]] = {}
+#: What is judged in each phase, in the order that `phase_figures` gives it.
+PHASE_METRICS = ("peak_allocated_bytes", "min_headroom_bytes", "final_allocated_bytes")
+
+
+def phase_figures(rank: RankResult) -> dict[str, tuple[Figure, Figure, Figure]]:
+    """A phase that comes several times counts at its worst. Tuples, as a trend reads millions."""
+    rows: dict[str, tuple[Figure, Figure, Figure]] = {}
     size, marked = rank.metrics.kv_cache_bytes or 0, any(r.phase == "kv_cache" for r in rank.phases)
     cache = found = 0
     for row in rank.phases:
@@ -96,16 +104,19 @@ def _phase_figures(rank: RankResult) -> dict[str, Metrics]:
         if name == "serve" and (tokens := rank.engine_figures.get("largest_step_tokens")):
             name, settled = f"serve, {tokens} tokens a step", False
         if name == _UNKNOWN and size and settled:
-            rows["the run"] = [Metrics(final_allocated_bytes=found - cache)]
+            rows["the run"] = (None, None, found - cache)
         # Without the allocator's history, a phase's figures are only estimates.
         if name != _UNKNOWN and peak is not None and row.fragmentation_bytes is not None:
-            figures = Metrics(
-                peak_allocated_bytes=peak - cache,
-                min_headroom_bytes=row.min_headroom_bytes,
-                final_allocated_bytes=row.allocated_bytes - cache if settled else None,
-            )
-            rows.setdefault(name, []).append(figures)
-    return {name: Metrics.worst(each) for name, each in rows.items()}
+            now = (peak - cache, row.min_headroom_bytes, found - cache if settled else None)
+            rows[name] = _worse(rows[name], now) if name in rows else now
+    return rows
+
+
+def _worse(*visits: Sequence[Figure]) -> tuple[Figure, Figure, Figure]:
+    peaks, headrooms, finals = (
+        [value for value in values if value is not None] for values in zip(*visits, strict=True)
+    )
+    return max(peaks), min(headrooms, default=None), max(finals, default=None)
 
 
 class CaseFigures(BaseModel):

@@ -12,7 +12,7 @@ from harness.results.model import CaseResult, Run
 from harness.units import magnitude
 
 #: An engine's parts come first. Headroom, KV tokens and the peaks only follow from them.
-_ORDER = sorted(METRICS, key=lambda m: (METRICS[m].gated != "always", METRICS[m].lower_is_worse))
+ORDER = sorted(METRICS, key=lambda m: (METRICS[m].gated != "always", METRICS[m].lower_is_worse))
 #: A difference in these makes figures incomparable. The others may be the change under test.
 _DECISIVE = ("emulated", "gpu", "driver", "compile_cache", "box")
 _NOTED = ("torch", "engine", "allocator")
@@ -129,7 +129,8 @@ def _compare_case(
     return found
 
 
-def _is_gated(metric: str, rank: RankFigures) -> bool:
+def is_gated(metric: str, rank: RankFigures) -> bool:
+    """Whether the figure for the rank's whole life is judged."""
     cached = rank.metrics.kv_cache_bytes is not None
     return METRICS[metric].gated in (("always",) if cached else ("always", "without_kv_cache"))
 
@@ -156,17 +157,18 @@ def _metric_changes(old: CaseFigures, new: CaseFigures, result: CaseResult) -> I
     ranks = {(rank.engine, rank.rank): rank for rank in (*new.ranks, *old.ranks)}
     # What was cut short, or is gone, is never an improvement.
     whole = new.status == "pass" and len(new.ranks) >= len(old.ranks)
-    for metric in _ORDER:
+    for metric in ORDER:
         noise = max(old.noise.get(metric, 0), new.noise.get(metric, 0))
         slack = card * METRICS[metric].lower_is_worse
         for move in moves(metric, old.ranks, new.ranks, result.tolerances, noise, slack):
-            gated = move.place.phase or _is_gated(metric, ranks[move.place[:2]])
+            gated = move.place.phase or is_gated(metric, ranks[move.place[:2]])
             if gated and (whole or move.harm > 0):
-                yield _change(metric, move, several=len(ranks) > 1)
+                yield change_of(metric, move, several=len(ranks) > 1)
                 break
 
 
-def _change(metric: str, move: Move, several: bool) -> Change:
+def change_of(metric: str, move: Move, several: bool) -> Change:
+    """A move in words, which name its rank if there are `several`."""
     size, was, now = (format_metric(metric, n) for n in (abs(move.harm), move.before, move.after))
     message = (
         f"{metric} {'rose' if move.after > move.before else 'fell'} by {size}, from {was} to {now}"
@@ -197,7 +199,7 @@ def _gap(ranks: list[tuple[RankFigures, RankFigures]]) -> str | None:
         for was, now in ranks
         for metric, value in was.metrics
         if METRICS[metric].unit != "count"
-        and _is_gated(metric, was)
+        and is_gated(metric, was)
         and value is not None
         and getattr(now.metrics, metric) is None
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from harness.errors import ExitCode
 from harness.matrix import Case
 from harness.metrics import format_metric
-from harness.results.model import CaseResult, Finding, Run, Tolerance
+from harness.results.model import CaseResult, Finding, Limits, Run, Tolerance
 
 
 def judge(case: Case, result: CaseResult, gpu_name: str) -> CaseResult:
@@ -23,7 +23,8 @@ def judge(case: Case, result: CaseResult, gpu_name: str) -> CaseResult:
     if result.status == "pass":
         findings += _broken_budgets(case, result)
     verdict = {"expected": expected, "findings": findings, "tolerances": tolerances_of(case)}
-    return result.model_copy(update=verdict)
+    budgets = {metric: Limits(**dict(budget)) for metric, budget in case.budgets.items()}
+    return result.model_copy(update=verdict | {"budgets": budgets})
 
 
 def tolerances_of(case: Case) -> dict[str, Tolerance]:

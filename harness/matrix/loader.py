@@ -37,6 +37,8 @@ class Matrix:
     locations: dict[str, Location] = field(repr=False)
     #: Whether `--set` changed it, so that its cases are not all the file's.
     overridden: bool = False
+    #: The texts of `--set`.
+    overrides: Sequence[str] = ()
 
     def select(self, text: str | None) -> list[Case]:
         """The cases that a `-k` expression names; all of them if it is empty."""
@@ -106,7 +108,8 @@ def load_matrix(path: Path | str, overrides: Sequence[str] = ()) -> Matrix:
         for rule in case.boundaries:
             read_axis(case, rule.param, rule.low, rule.high, rule.step, rule.when.at)
     locations = {str(key): key.at for key in document}
-    return Matrix(spec.name or path.stem, path, spec.emulate, cases[0], locations, bool(changes))
+    name = spec.name or path.stem
+    return Matrix(name, path, spec.emulate, cases[0], locations, bool(changes), tuple(overrides))
 
 
 def _read_overrides(overrides: Sequence[str], grid: Grid, vocabulary: Vocabulary) -> Settings:

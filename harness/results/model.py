@@ -128,6 +128,8 @@ class Environment(BaseModel):
     #: PYTORCH_ALLOC_CONF, under either of its names.
     allocator: str | None = None
     commit: str | None = None
+    #: Tracked files differed from that commit.
+    dirty: bool = False
     #: The name of the device profile, where the card is emulated.
     profile: str | None = None
     #: The release that lent the commit its compiled parts and dependencies, as `vllm==0.9.0`.
@@ -147,6 +149,13 @@ class Finding(BaseModel):
 class Tolerance(BaseModel):
     absolute: int | None = None
     relative: float | None = None
+
+
+class Limits(BaseModel):
+    """A metric's budget."""
+
+    min: int | None = None
+    max: int | None = None
 
 
 class CaseResult(BaseModel):
@@ -179,6 +188,8 @@ class CaseResult(BaseModel):
     findings: list[Finding] = []
     #: The matrix's, by metric or `default`, so that `compare` needs no matrix.
     tolerances: dict[str, Tolerance] = {}
+    #: The matrix's, by metric.
+    budgets: dict[str, Limits] = {}
     #: Each metric's spread over `--repeat` runs.
     noise: dict[str, int] = {}
     #: What a reader should know before trusting the figures, or why the case was skipped.
@@ -306,6 +317,17 @@ class RevisionBisect(Search):
 AnySearch = Annotated[BoundarySearch | ParamsBisect | RevisionBisect, Field(discriminator="kind")]
 
 
+class Invocation(BaseModel):
+    """What a command needs to launch a run's cases again."""
+
+    #: From the top of the checkout, if it is inside.
+    matrix: str
+    #: The values of the options of the same names. `settings` is `--set`.
+    settings: list[str] = []
+    emulate: str | None = None
+    python: str | None = None
+
+
 class Run(BaseModel):
     model_config = ConfigDict(populate_by_name=True)
 
@@ -321,6 +343,8 @@ class Run(BaseModel):
     searches: list[AnySearch] = []
     #: With `--baseline`.
     comparison: Comparison | None = None
+    #: Where the cases came from one matrix file.
+    invocation: Invocation | None = None
 
     def to_json(self) -> str:
         return self.model_dump_json(by_alias=True, indent=1)

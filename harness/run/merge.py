@@ -39,6 +39,7 @@ def merge(paths: Sequence[Path], out: Path | None) -> RunFolder:
         for shard in shards:
             _copy_launches(shard.path, merged.path)
         merged.run.started = min(shard.run.started for shard in shards)
+        merged.run.invocation = first.invocation
         merged.run.searches = [search for shard in shards for search in shard.run.searches]
         merged.run.comparison = _comparison([shard.run for shard in shards], list(cases.values()))
         merged.finish(list(cases.values()))

@@ -266,6 +266,7 @@ class Runner:
         assert result.environment
         result.environment.borrowed = self.planner.borrowed
         result.environment.box = case.box
+        result.environment.dirty = self.planner.checkout.dirty
         self.folder.save_inputs(
             folder, inputs.signatures(folder, self.planner.named_files(case), outcome.started)
         )
