@@ -20,7 +20,7 @@ def command(
         typer.Option(
             "--from",
             metavar="COMMAND",
-            help="A `vllm serve` command line to compare cards for; - reads standard input.",
+            help="A vLLM or SGLang command line to compare cards for; - reads standard input.",
         ),
     ] = None,
 ) -> None:

@@ -57,7 +57,7 @@ def matrix_text(deployment: Deployment, folder: Path) -> str:
         _dump({"params": params}),
         _comment(f"The cards are {', '.join(shipped_profiles())}.")
         + _dump({"matrix": {"box": likely_boxes(deployment)}}),
-        "timeout: 1h  # for each case, which compiles the model first\n",
+        "timeout: 1h  # for each case, since a first start compiles\n",
     ]
     return "\n".join(sections)
 

@@ -2,13 +2,18 @@
 
 import re
 
-from harness.deployment import shell, vllm
+from harness.deployment import sglang, shell, vllm
 from harness.deployment.model import Deployment, Omission, holds_secret
 from harness.errors import BadInput
 
-#: Each has `arguments_start`, `read` and `steers_memory`.
-_ENGINES = (vllm,)
-_SGLANG = re.compile(r"(.*/)?sglang([.:]\S*)?")
+#: Each has `arguments_start`, `read`, `IMAGE` and `VARIABLES`.
+_ENGINES = {"vllm": vllm, "sglang": sglang}
+_LIBRARIES = ("PYTORCH_", "TORCH", "NCCL_", "CUBLAS_", "CUDA_", "FLASHINFER_")
+#: Variables that belong to one machine.
+_LOCAL = re.compile(
+    r"_(VISIBLE_DEVICES|DEVICE_ORDER|HOST|IP|PORT|ROOT|DIR|PATH|HOME|URL|SERVER|USAGE|TRACK|LOGGING|"
+    r"DEBUG|IFNAME|IB|DP_(RANK|SIZE)|USE_MODELSCOPE)(_|$)"
+)
 #: Before the engine, these only start it.
 _PLAIN = re.compile(r"[$%]|export|env|exec|nohup|sudo|time|(.*/)?python[\d.]*")
 
@@ -17,29 +22,33 @@ def read_command_line(text: str) -> Deployment:
     """Raises `BadInput`, whose message quotes no value that may be a secret."""
     commands = shell.commands(text)
     found = [
-        (engine, words, start)
+        (kind, words, start)
         for words in commands
-        for engine in _ENGINES
+        for kind, engine in _ENGINES.items()
         if (start := engine.arguments_start(words)) is not None
     ]
-    if not found and any(_SGLANG.fullmatch(word) for words in commands for word in words):
-        raise BadInput("--from: SGLang is not supported yet. Only vLLM's command lines are read.")
+    # An image that is given no arguments only holds the shell that starts the server.
+    found = [(kind, words, start) for kind, words, start in found if words[start:]] or found
     if len(found) != 1:
         raise BadInput(
             f"--from: expected one server's command line, and found {len(found) or 'none'}. Give "
-            'it in quotes, as in --from "vllm serve Qwen/Qwen3-8B --max-model-len 32k".'
+            'it in quotes, as in --from "vllm serve Qwen/Qwen3-8B --max-model-len 32k" or '
+            '--from "sglang serve Qwen/Qwen3-8B".'
         )
-    [(engine, own, start)] = found
+    [(kind, own, start)] = found
+    engine = _ENGINES[kind]
     earlier = commands[: next(n for n, words in enumerate(commands) if words is own)]
-    variables = _variables([word for words in (*earlier, own[:start]) for word in words])
+    before = [word for words in (*earlier, own[:start]) for word in words]
+    variables = _variables(before)
     public = {name: value for name, value in variables.items() if not holds_secret(name, value)}
     arguments = [part for word in own[start:] for part in _expanded(word, public)]
-    deployment: Deployment = engine.read(own[:start], arguments)
+    release = _release([shell.expand(word, public) for word in before], kind, engine.IMAGE)
+    deployment: Deployment = engine.read(arguments, release)
 
     for name, value in variables.items():
         if name not in public:
             deployment.omit(name, Omission.SECRET)
-        elif not engine.steers_memory(name):
+        elif not name.startswith(engine.VARIABLES + _LIBRARIES) or _LOCAL.search(name):
             if not re.search(rf"\$\{{?{name}\b", text):  # Else it was filled in.
                 deployment.omit(name, Omission.NO_EFFECT)
         elif shell.unexpanded(value):
@@ -53,11 +62,16 @@ def read_command_line(text: str) -> Deployment:
             deployment.omit(_named(program), Omission.SURROUNDINGS)
         elif words is own and not re.search(f"-m|{deployment.kind}", program):
             deployment.omit(f"{_named(program)} and its options", Omission.SURROUNDINGS)
-    if any(
-        re.match(r"--env-file|source$|\.$", word) for w in (*earlier, own[:start]) for word in w
-    ):
+    if any(re.match(r"--env-file|source$|\.$", word) for word in before):
         deployment.cautions.append("Variables that come from a file were not read.")
     return deployment
+
+
+def _release(words: list[str], package: str, image: re.Pattern[str]) -> str | None:
+    """From a pin or an image's tag, of which the last counts."""
+    pin = re.compile(rf"\b{package}(?:\[[\w,]*\])?(?:==|@)(?P<release>\d[\w.]*)")
+    named = (pin.search(word) or image.fullmatch(word) for word in reversed(words))
+    return next((match["release"] for match in named if match and match["release"]), None)
 
 
 def _variables(words: list[str]) -> dict[str, str]:

@@ -21,6 +21,7 @@ _TOKEN = re.compile(
 _CONTINUATION = re.compile(r"\\[ \t]*(?:\#[^\n]*)?\n")
 _SUBSTITUTION = re.compile(r"\$\([^)]*\)|`[^`]*`")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\})")
+_SHELL = re.compile(r"(--entrypoint=)?([\w/]*/)?(ba|z)?sh")
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 
@@ -28,7 +29,7 @@ def commands(text: str) -> list[list[str]]:
     """Each command's words. A JSON list, as in a Dockerfile or a pod, is one command."""
     with suppress(ValueError, RecursionError):
         if isinstance(listed := json.loads(text), list):
-            return [[str(word) for word in listed]]
+            return _unwrapped([str(word) for word in listed])
     text = _CONTINUATION.sub(" ", text.replace("\r\n", "\n"))
     found: list[list[str]] = [[]]
     position = 0
@@ -40,7 +41,15 @@ def commands(text: str) -> list[list[str]]:
             found.append([])
         elif token["word"]:
             found[-1].append(_unquoted(token["word"]))
-    return [words for words in found if words]
+    return [command for words in found if words for command in _unwrapped(words)]
+
+
+def _unwrapped(words: list[str]) -> list[list[str]]:
+    """What `bash -c` is given comes as commands of its own, after the one that holds it."""
+    for place, word in enumerate(words[:-1]):
+        if re.fullmatch(r"-[a-z]*c", word) and any(map(_SHELL.fullmatch, words[:place])):
+            return [words[:place], *commands(words[place + 1])]
+    return [words]
 
 
 def expand(word: str, variables: dict[str, str]) -> str:

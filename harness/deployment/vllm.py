@@ -1,22 +1,14 @@
 """Reads `vllm serve ...` without vLLM. A flag that it does not know is passed on."""
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
-import yaml
-
-from harness.bounded_yaml import load_yaml
-from harness.deployment.model import Deployment, Omission, holds_secret, names_secret
-from harness.deployment.shell import unexpanded
-from harness.errors import BadInput
+from harness.deployment.flags import Dialect, Flag, spelt
+from harness.deployment.model import Deployment, Omission
 from harness.injected.probe.vllm.arguments import MATRIX_NAMES
-from harness.matrix import values
-from harness.matrix.parameters import ENGINE_ARGS, PARAMETERS
-from harness.text import read_text
+from harness.matrix.parameters import ENGINE_ARGS
 
 #: For a command line that names none. The accuracy study has most figures for it.
 RELEASE = "0.19.0"
@@ -36,6 +28,7 @@ _ALIASES = {
     "ep": "enable_expert_parallel",
     "dcp": "decode_context_parallel_size",
     "pcp": "prefill_context_parallel_size",
+    "O": "compilation_config",
     "q": "quantization",
     "cc": "compilation_config",
     "ac": "attention_config",
@@ -101,16 +94,32 @@ _LIST = re.compile(
     r"allowed_media_domains|collect_detailed_traces"
 )
 _SIZED = re.compile(r"max_model_len|\w+_(tokens|bytes)")
-_FLAG = re.compile(r"--?[A-Za-z]")
-_IMAGE = re.compile(r"(.*/)?vllm-openai(:v?(?P<release>\d+(\.\d+)+(\.post\d+)?)?[\w.-]*)?(@\S+)?")
-_STEERING = re.compile(r"(VLLM|PYTORCH|TORCH\w*|NCCL|CUBLAS|CUDA|FLASHINFER)_\w+")
-#: Variables that belong to one machine.
-_LOCAL = re.compile(
-    r"_(VISIBLE_DEVICES|DEVICE_ORDER|HOST|IP|PORT|ROOT|DIR|PATH|HOME|URL|SERVER|USAGE|TRACK|LOGGING|"
-    r"DEBUG|IFNAME|IB|DP_(RANK|SIZE)|USE_MODELSCOPE)(_|$)"
-)
+IMAGE = re.compile(r"(.*/)?vllm-openai(:v?(?P<release>\d+(\.\d+)+(\.post\d+)?)?[\w.-]*)?(@\S+)?")
+#: How the names of its own variables start.
+VARIABLES = ("VLLM_",)
 
-Flag = tuple[str, list[str]]
+
+def _size(name: str, word: str) -> int | None:
+    if name == "max_model_len" and word.lower() == "auto":
+        return -1
+    if _SIZED.fullmatch(name) and (size := re.fullmatch(r"(\d+(?:\.\d+)?)([kmgt])", word, re.I)):
+        # As in vLLM, 32k is 32,000 and 32K is 32,768.
+        base = 1024 if size[2].isupper() else 1000
+        return int(Decimal(size[1]) * base ** ("kmgt".index(size[2].lower()) + 1))
+    return None
+
+
+_DIALECT = Dialect(
+    title="vLLM",
+    parameters=_PARAMETERS,
+    aliases=_ALIASES,
+    omitted=_OMITTED,
+    usual={"distributed_executor_backend": ["mp"], "load_format": ["auto"]},
+    others=["enforce_eager"],
+    switches=_SWITCH,
+    lists=_LIST,
+    size=_size,
+)
 
 
 def arguments_start(words: Sequence[str]) -> int | None:
@@ -120,231 +129,48 @@ def arguments_start(words: Sequence[str]) -> int | None:
         if re.fullmatch(r"vllm\.entrypoints\.(openai\.)?api_server", word):
             return place + 1
         program = re.fullmatch(r"(.*/)?vllm([@=]\S+)?|vllm\.entrypoints\.cli\.main", word)
-        if (program or _IMAGE.fullmatch(word)) and list(words[place + 1 : place + 2]) == ["serve"]:
+        if (program or IMAGE.fullmatch(word)) and list(words[place + 1 : place + 2]) == ["serve"]:
             return place + 2
-        if _IMAGE.fullmatch(word) and "/" in word and "run" in words[:place]:
+        if IMAGE.fullmatch(word) and "/" in word and "run" in words[:place]:
             image = place + 1
     return image
 
 
-def steers_memory(variable: str) -> bool:
-    return bool(_STEERING.fullmatch(variable)) and not _LOCAL.search(variable)
-
-
-def read(launcher: Sequence[str], arguments: Sequence[str]) -> Deployment:
-    """`launcher` is what comes before the arguments."""
-    release = _release(launcher)
+def read(arguments: Sequence[str], release: str | None) -> Deployment:
+    """`release` is the one that the text names."""
     deployment = Deployment("vllm", f"vllm=={release or RELEASE}")
-    settings: dict[str, Any] = {}
-    for flag, words in _with_model(_with_config(_flags(arguments))):
-        _take(flag, words, settings, deployment)
-    if "model" not in settings:
-        raise BadInput("--from: it names no model. Write one after `vllm serve`.")
-
+    settings = _DIALECT.settings(_flags(arguments), deployment)
     if settings.get("enforce_eager"):
         del settings["enforce_eager"]
         for name in ("cudagraph_capture_sizes", "max_cudagraph_capture_size"):
             if settings.pop(name, None) is not None:
-                deployment.omit(f"{_spelt(name)} (beside --enforce-eager)", Omission.NO_EFFECT)
+                deployment.omit(f"{spelt(name)} (beside --enforce-eager)", Omission.NO_EFFECT)
         settings["cudagraph_capture_sizes"] = "eager"
     for name, ours in _PARAMETERS.items():
         if name in settings and (name, settings[name]) != ("max_model_len", -1):
-            try:
-                deployment.params[ours] = PARAMETERS[ours].read(settings.pop(name))
-            except ValueError as error:
-                raise BadInput(f"--from: {_spelt(name)}: {error}") from None
+            deployment.params[ours] = _DIALECT.checked(name, settings.pop(name))
     deployment.params |= {ENGINE_ARGS + name: value for name, value in settings.items()}
     deployment.cautions += _cautions(deployment.params["model"], settings, release)
     return deployment
 
 
-def _release(launcher: Sequence[str]) -> str | None:
-    for word in launcher:
-        pinned = re.search(r"\bvllm(?:==|@)(?P<release>\d[\w.]*)", word) or _IMAGE.fullmatch(word)
-        if pinned and pinned["release"]:
-            return pinned["release"]
-    return None
-
-
 def _flags(arguments: Sequence[str]) -> list[Flag]:
-    """Each flag's whole name, and the words after it. Those before any flag are the model."""
-    flags: list[Flag] = []
-    for word in arguments:
+    """-O is the optimization level, and was once short for the compilation config."""
+    words: list[str] = []
+    for word, following in zip(arguments, [*arguments[1:], ""], strict=False):
         if level := re.fullmatch(r"-O=?(\d|\{.*)?", word, re.DOTALL):
-            flags.append(("O", [level[1]] if level[1] else []))
-        elif _FLAG.match(word):
-            name, equals, value = word.partition("=")
-            flags.append((_whole_name(name), [value] if equals else []))
-        elif word.startswith(("\N{EN DASH}", "\N{EM DASH}")):
-            raise BadInput("--from: a flag starts with a typographic dash; write -- instead")
-        elif flags:
-            flags[-1][1].append(word)
+            is_json = "{" in (level[1] or following)
+            words.append("--compilation-config" if is_json else "--optimization-level")
+            words += filter(None, [level[1]])
         else:
-            flags.append(("model", [word]))
-    # -O was once short for the compilation config.
-    return [
-        (name, words)
-        if name != "O"
-        else ("compilation_config" if "{" in "".join(words) else "optimization_level", words)
-        for name, words in flags
-    ]
-
-
-def _whole_name(flag: str) -> str:
-    """vLLM takes underscores for dashes, and any start of a name that only one flag has."""
-    head, dot, keys = flag.lstrip("-").partition(".")
-    name = "compilation_config" if head == "O" else head.replace("-", "_")
-    name = _ALIASES.get(name, name)
-    if not re.fullmatch(r"\w{1,60}", name, re.ASCII):
-        raise BadInput("--from: a flag's name has characters that none of vLLM's has")
-    if not flag.startswith("--") and name == head:
-        raise BadInput(f"--from: -{head[:4]} is no short flag that we know; write its long form")
-    known = [*_PARAMETERS, *_OMITTED, "enforce_eager", "config"]
-    if name not in known and (longer := [each for each in known if each.startswith(name)]):
-        if len(longer) > 1:
-            raise BadInput(f"--from: --{head} could be {' or '.join(map(_spelt, longer))}")
-        [name] = longer
-    return name + dot + keys
-
-
-def _with_config(flags: list[Flag]) -> list[Flag]:
-    """The file's flags go first, so that the command line's outrank them."""
-    files = [word for name, words in flags if name == "config" for word in words]
-    return [
-        *(flag for file in files for flag in _config(Path(file).expanduser())),
-        *(flag for flag in flags if flag[0] != "config"),
-    ]
-
-
-def _config(file: Path) -> Iterator[Flag]:
-    if not file.is_file():
-        raise BadInput(
-            f"--from: --config {file} is not here. Copy it here, or write its flags out."
-        )
-    try:
-        table = load_yaml(read_text(file))
-    except (yaml.YAMLError, ValueError):
-        table = None  # The parser's message would quote the file, and perhaps a secret.
-    if not isinstance(table, dict):
-        raise BadInput(f"--from: --config {file} is not a YAML mapping of flags")
-    for key, value in table.items():
-        items = value if isinstance(value, list) else [value]
-        words = [item if isinstance(item, str) else json.dumps(item, default=str) for item in items]
-        if value is not None:
-            yield _whole_name(f"--{key}"), words
-
-
-def _with_model(flags: list[Flag]) -> list[Flag]:
-    """The model may also come after a flag that has no use for it."""
-    if all(name != "model" for name, _ in flags):
-        for name, words in flags:
-            takes = 0 if _is_switch(name) else 1
-            if len(words) == takes + 1 and not _LIST.fullmatch(name):
-                return [("model", [words.pop()]), *flags]
-    return flags
-
-
-def _take(flag: str, words: list[str], settings: dict[str, Any], deployment: Deployment) -> None:
-    name, *keys = flag.split(".")
-    shown, negated = _spelt(name), name.startswith("no_")
-    _check_count(name, words, dotted=bool(keys))
-    name = name.removeprefix("no_")
-    if name in _OMITTED:
-        if (name, words) in (("distributed_executor_backend", ["mp"]), ("load_format", ["auto"])):
-            return deployment.omit(shown, Omission.NO_EFFECT)
-        return deployment.omit(shown, _OMITTED[name])
-
-    value = False if negated else _value(name, keys, words)
-    for key in reversed(keys):
-        value = {key.removesuffix("+"): value}
-    if isinstance(value, dict) and not names_secret(name):
-        value = _without_secrets(value, shown, deployment)
-    elif holds_secret(name, value):
-        if name == "model":
-            raise BadInput("--from: the model's address holds a secret; give a hub id or a folder")
-        return deployment.omit(shown, Omission.SECRET)
-    if variable := unexpanded(json.dumps(value)):
-        raise BadInput(f"--from: {shown} is {variable}, which only your shell knows; write it out")
-    settings[name] = _merged(settings.get(name), value)
-    return None
-
-
-def _check_count(name: str, words: list[str], dotted: bool) -> None:
-    """A stray word may be flags, or part of a value that lost its quotes."""
-    if _is_switch(name):
-        stray = words[1:] if words and words[0].lower() in ("true", "false") else words
-    elif _LIST.fullmatch(name) or not (dotted or name in _PARAMETERS or name in _OMITTED):
-        stray = [word for word in words[1:] if word.startswith("$") or words[0].startswith("{")]
-    else:
-        stray = words[1:]
-    if stray:
-        what = (stray[0].startswith("$") and unexpanded(stray[0])) or "a word"
-        raise BadInput(
-            f"--from: {_spelt(name)} is followed by {what} that is not its value. Write variables "
-            "out, and keep the quotes around JSON; --from - reads the command from standard input."
-        )
-    if not words and not _is_switch(name) and (dotted or name in _PARAMETERS):
-        raise BadInput(f"--from: {_spelt(name)} has no value. Was it a variable that is not set?")
-
-
-def _value(name: str, keys: list[str], words: list[str]) -> Any:
-    if not words:
-        return True
-    if name == "model":
-        return words[0]
-    if keys and keys[-1].endswith("+"):
-        return words[0].split(",")
-    items = [_item(name, word) for word in words]
-    return items if len(items) > 1 else items[0]
-
-
-def _item(name: str, word: str) -> Any:
-    if name == "max_model_len" and word.lower() == "auto":
-        return -1
-    if _SIZED.fullmatch(name) and (size := re.fullmatch(r"(\d+(?:\.\d+)?)([kmgt])", word, re.I)):
-        # As in vLLM, 32k is 32,000 and 32K is 32,768.
-        base = 1024 if size[2].isupper() else 1000
-        return int(Decimal(size[1]) * base ** ("kmgt".index(size[2].lower()) + 1))
-    if word.lower() in ("true", "false"):
-        return values.flag(word)
-    try:
-        return json.loads(word)
-    except (ValueError, RecursionError):
-        if word.startswith(("{", "[")) and not unexpanded(word):
-            raise BadInput(
-                f"--from: the value of {_spelt(name)} is not JSON. If your shell removed its "
-                "quotes, use --from - and paste the command into standard input."
-            ) from None
-        return word
-
-
-def _without_secrets(table: dict[str, Any], path: str, deployment: Deployment) -> dict[str, Any]:
-    kept = {}
-    for key, value in table.items():
-        if isinstance(value, dict) and not names_secret(key):
-            kept[key] = _without_secrets(value, f"{path}.{key}", deployment)
-        elif holds_secret(key, value):
-            deployment.omit(f"{path}.{key}", Omission.SECRET)
-        else:
-            kept[key] = value
-    return kept
-
-
-def _merged(old: Any, new: Any) -> Any:
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return new
-    both = {key: old[key] + new[key] for key in new if _are_lists(old.get(key), new[key])}
-    return old | {key: _merged(old.get(key), value) for key, value in new.items()} | both
-
-
-def _are_lists(*items: object) -> bool:
-    return all(isinstance(item, list) for item in items)
+            words.append(word)
+    return _DIALECT.split(words)
 
 
 def _cautions(model: str, settings: dict[str, Any], release: str | None) -> Iterator[str]:
     if not release:
         yield f"It runs vLLM {RELEASE}. Set `requires` to the release that you serve."
-        if removed := [_spelt(name) for name in settings if _REMOVED.fullmatch(name)]:
+        if removed := [spelt(name) for name in settings if _REMOVED.fullmatch(name)]:
             yield f"vLLM {RELEASE} no longer has {', '.join(removed)}, and will not start with it."
     if "quantization" in settings or re.search(r"gptq|awq|fp[48]|int[48]|w\da\d|bnb", model, re.I):
         yield (
@@ -353,11 +179,3 @@ def _cautions(model: str, settings: dict[str, Any], release: str | None) -> Iter
         )
     if any(name.startswith("spec") for name in settings):
         yield "A draft model is not fetched. If you use one, give its folder's absolute path."
-
-
-def _is_switch(name: str) -> bool:
-    return name.startswith("no_") or bool(_SWITCH.fullmatch(name))
-
-
-def _spelt(name: str) -> str:
-    return "the model" if name == "model" else "--" + name.replace("_", "-")

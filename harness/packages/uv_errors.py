@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.errors import BadInput, HarnessError, MachineFault
 
-_ERROR = re.compile(r"^(?:error:|\s*×)", re.M)
+_ERROR = re.compile(r"^(?:error:|\s*\N{MULTIPLICATION SIGN})", re.M)
 #: Lines of a build's own output that say why it failed.
 _REASON = re.compile(r"(Error|Exception|\berror|ERROR)\b.*:|\bhint:|\bhelp:")
 _ENDS, _REASONS = 8, 10

@@ -110,6 +110,72 @@ def test_a_containers_image_names_the_release():
     assert SECRET not in repr(found)
 
 
+def test_a_shell_inside_a_container_is_looked_into():
+    found = read_command_line(
+        "docker run --entrypoint bash -e N=2 vllm/vllm-openai:v0.11.0 -lc 'vllm serve a/b -tp $N'"
+    )
+    assert (found.requirement, found.params) == ("vllm==0.11.0", {"model": "a/b", "tp": 2})
+
+
+SGLANG = rf"""
+    TAG=v1.0.1-cu130
+    docker run --gpus all --shm-size 32g -p 30000:30000 -v ~/.cache:/root/.cache \
+        --env "HF_TOKEN={SECRET}" -e SGLANG_ENABLE_JIT_DEEPGEMM=0 -e SGLANG_HOST_IP=10.0.0.2 \
+        lmsysorg/sglang:$TAG \
+        python3 -m sglang.launch_server --model Qwen/Qwen3-30B-A3B --host 0.0.0.0 --port $PORT \
+        --tp 4 --dp-size=2 --enable-dp-attention --ep 4 --mem-frac .8 --context-length 32Ki \
+        --max-running-requests 64 --chunked-prefill-size 4096 --cuda-graph-max-bs 32 \
+        --json-model-override-args '{{"rope_theta": 5}}' --trust-remote --admin-api-key {SECRET}
+"""
+
+
+def test_sglangs_command_line_becomes_a_matrix_of_cards(init, tmp_path):
+    printed, written = init(SGLANG), (tmp_path / "matrix.yaml").read_text()
+    cases = load_matrix("matrix.yaml").cases
+    assert [case.box for case in cases] == ["4xL40S", "4xH100", "4xH200"]
+    assert cases[0].params == {
+        "box": "4xL40S",
+        "model": "Qwen/Qwen3-30B-A3B",
+        "tp": 4,
+        "gpu_memory_utilization": 0.8,
+        "max_model_len": 32_768,
+        "max_num_seqs": 64,
+        "max_num_batched_tokens": 4096,
+        "engine_args.attn_dp_size": 2,
+        "engine_args.ep_size": 4,
+        "engine_args.cuda_graph_max_bs_decode": 32,
+        "engine_args.json_model_override_args": {"rope_theta": 5},
+        "engine_args.trust_remote_code": True,
+    }
+    workload = cases[0].resolve("python", tmp_path, None)
+    assert (workload.kind, workload.mode) == ("sglang", "server")
+    assert workload.requires == ["sglang==1.0.1"]
+    assert workload.env == {"SGLANG_ENABLE_JIT_DEEPGEMM": "0"}
+    assert SECRET not in printed + written
+    for name in ("HF_TOKEN", "SGLANG_HOST_IP", "--admin-api-key", "--port", "--cuda-graph-max-bs"):
+        assert name in printed
+
+
+@pytest.mark.parametrize(
+    ("text", "params"),
+    [
+        ("sglang serve a/b --disable-cuda-graph", {"cuda_graph_sizes": "eager"}),
+        ("sglang serve --model-path=a/b --tensor-parallel-size 2 --dp 2", {"tp": 2, "dp": 2}),
+        ("sglang serve a/b --pp 2 --context-len 32k", {"pp": 2, "max_model_len": 32_000}),
+        ("sglang serve a/b --chunked-prefill-size -1", {"engine_args.chunked_prefill_size": -1}),
+        ("sglang serve a/b --cuda-graph-bs 1 8", {"engine_args.cuda_graph_bs_decode": [1, 8]}),
+        ("uvx sglang@0.4.9 serve a/b --cuda-graph-bs 8", {"engine_args.cuda_graph_bs": 8}),
+        ("python -m sglang_router.launch_server --model a/b --router-policy random", {}),
+        ('["sh", "-c", "cd /app && sglang serve a/b --dtype half"]', {"dtype": "float16"}),
+        ("sglang serve --config serve.yaml --tp 2", {"tp": 2, "cuda_graph_sizes": "eager"}),
+    ],
+)
+def test_the_forms_of_sglangs_flags(text, params, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "serve.yaml", "{model-path: a/b, tp-size: 8, disable-cuda-graph: true}")
+    assert read_command_line(text).params == {"model": "a/b", **params}
+
+
 def test_a_config_file_is_read_and_a_models_path_starts_at_the_matrix(init, tmp_path):
     write(tmp_path / "llm" / "config.json", "{}")
     write(
@@ -124,8 +190,12 @@ def test_a_config_file_is_read_and_a_models_path_starts_at_the_matrix(init, tmp_
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("python -m sglang.launch_server --model-path a/b", "SGLang is not supported yet"),
-        ("sglang serve --model-path a/b", "SGLang is not supported yet"),
+        ("sglang serve --tp 2", "names no model. Write one after `sglang serve`"),
+        ("sglang serve a/b --context-length 32K", "--context-length: "),
+        ("sglang serve a/b --mem-fraction-static 85", "--mem-fraction-static: '85'"),
+        ("sglang serve a/b --tp 4 --dp 8 --enable-dp-attention", "must divide --tp-size 4"),
+        ("sglang serve a/b --max 4", "could be --max-running-requests or"),
+        ("sglang serve a/b; vllm serve a/b", "found 2"),
         ("", "found none"),
         ("vllm serve a/b; vllm serve c/d", "found 2"),
         ("vllm serve --port 80", "names no model"),
