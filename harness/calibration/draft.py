@@ -18,8 +18,8 @@ from harness.units import KiB, MiB
 
 #: These describe a host or a container and not a card, so they keep their defaults.
 _NOT_THE_CARDS = ("nvml.", "memory.pinned_limit")
-_SIZE_SECTIONS = ("memory", "modules", "handles", "graphs")
-_OTHER_SIZES = ("l2_cache", "shared_memory", "multicast", "library", "communicator", "connection")
+_SIZE_SECTIONS = ("memory", "modules", "handles", "graphs", "nccl")
+_OTHER_SIZES = ("l2_cache", "shared_memory", "multicast")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ def profile_name(device_name: str, emulated: bool) -> str:
 
 def is_size(key: str) -> bool:
     section, _, name = key.partition(".")
-    return section in _SIZE_SECTIONS or name.startswith(_OTHER_SIZES)
+    if section in _SIZE_SECTIONS:
+        return not name.endswith("channels")
+    return name.startswith(_OTHER_SIZES)
 
 
 def draft_profile(readings: Readings, emulated: bool) -> Draft:

@@ -125,13 +125,25 @@ def _communicators(taken: Taken) -> Iterator[Constant]:
     library = max(first - second, 0)
     yield Constant("nccl.library", library, "as what the first communicator took beyond the second")
     yield Constant("nccl.communicator", second, "with one rank")
-    # Engines' communicators have several ranks, so that figure replaces it if there is one.
-    yield Constant("nccl.communicator", taken["two_ranks"]["join"] - library, "with two ranks")
+    pair = taken["two_ranks"]
+    if pair["join"] > library:
+        yield Constant("nccl.multi_rank_communicator", pair["join"] - library, "with two ranks")
+    how = "as what the first communicator of two ranks took beyond the second and the library"
+    yield Constant("nccl.first_kernel", _first_kernel(taken), how)
+
+
+def _first_kernel(taken: Taken) -> int:
+    lone, pair = taken["one_rank"], taken["two_ranks"]
+    library = max(lone["first"] - lone["second"], 0)
+    once: int = pair["join"] + pair["reduce"] - pair["second"] - library
+    return max(once, 0)
 
 
 def _connections(taken: Taken, usual: int) -> Iterator[Constant]:
     """Memory shows channels times their size, so the count is the one that fits the usual size."""
     total, exchange = taken["two_ranks"]["reduce"], taken["two_ranks"]["exchange"]
+    with suppress(KeyError):  # Without that experiment, the connections carry the kernel's share.
+        total -= _first_kernel(taken)
     channels = max(round(total / usual), 1) if total > 0 else 0
     each = round(total / channels) if channels else usual
     how = "with two ranks, as the product of connection and channels"

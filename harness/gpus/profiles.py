@@ -117,7 +117,11 @@ class Graphs(_Section):
 class Nccl(_Section):
     #: Once per process and GPU.
     library: Size
+    #: Once more, at the first collective between ranks.
+    first_kernel: Size = 0
     communicator: Size
+    #: Several ranks get fewer channels than one does. 0 charges them `communicator` too.
+    multi_rank_communicator: Size = 0
     #: One channel's buffers. A communicator connects `channels` of them at its first collective,
     #: and `peer_channels` at its first send to, or receive from, each peer.
     connection: Size
@@ -253,6 +257,9 @@ def _resolve(path: Path, children: tuple[Path, ...]) -> dict[Any, Any]:
         merged = _resolve(_locate(str(parent), path.parent), (*children, path))
     # Figures that checked the parent say nothing of a changed profile.
     merged |= {"name": path.stem, "checked": None}
+    if isinstance(nccl := own.get("nccl"), dict) and "communicator" in nccl:
+        # A file that gives one cost means it for every communicator.
+        nccl.setdefault("multi_rank_communicator", 0)
     for name, value in own.items():
         if isinstance(value, dict) and name != "sources":
             cited = own.get("sources")

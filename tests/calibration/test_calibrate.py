@@ -37,7 +37,8 @@ ODD = """
       {executable: 77000, kernel_node: 4100, blas_node: 9300, copy_node: 1700, memset_node: 650,
        other_node: 300, arguments_2kib: 2900, arguments_4kib: 11000}
     nccl:
-      {library: 61 MiB, communicator: 143 MiB, connection: 9.5 MiB, channels: 7, peer_channels: 3}
+      {library: 61 MiB, first_kernel: 37 MiB, communicator: 143 MiB,
+       multi_rank_communicator: 55 MiB, connection: 9.5 MiB, channels: 7, peer_channels: 3}
     nvml: {hide_processes: true, reverse_order: true}
 """
 #: What is paid once is seen to the nearest page, and the rest to a page over many repeats.
@@ -45,6 +46,7 @@ TOLERANCES = {
     "modules.first_kernel": MiB,
     "modules.kernel": 10 * KiB,
     "handles.stream": 3 * KiB,
+    "nccl.first_kernel": MiB,
     "nccl.connection": MiB // 7,
     "graphs.executable": 400,
     **{f"graphs.{kind}_node": 50 for kind in ("kernel", "blas", "copy", "memset", "other")},
@@ -120,6 +122,7 @@ def test_failed_experiments_on_a_small_old_card_cost_only_their_own_constants(tm
     assert "`blas_nodes` failed" in done.stderr and (tmp_path / "run" / "readings.jsonl").exists()
     needs_two_gpus = {"links.peer_access", "links.nvlinks", "links.multicast_page"}
     needs_two_gpus |= {"nccl.connection", "nccl.channels", "nccl.peer_channels"}
+    needs_two_gpus |= {"nccl.first_kernel", "nccl.multi_rank_communicator"}
     assert set(result["estimated"]) == {"handles.cublas", "graphs.blas_node", *needs_two_gpus}
 
     profile = load_profile("./card.yaml", tmp_path)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.units import MiB
+
 pytestmark = pytest.mark.slow
 
 FLOAT, INVALID_USAGE, NOT_READY = 7, 5, 600
@@ -77,3 +79,28 @@ def test_two_ranks_cannot_share_a_gpu(box, start):
     for rank, remote in enumerate(ranks):
         begin_joining(remote, 0, unique_id, rank)
     assert [remote.receive()[0] for remote in ranks] == [INVALID_USAGE] * 2
+
+
+@pytest.mark.parametrize(
+    ("size", "variables", "mib"),
+    [
+        (1, {}, 388),  # Measured on an H100 and an H200.
+        (2, {}, 484),  # vLLM's logs on H100s show 0.48 GiB for the experts' group at tp=2,
+        (4, {}, 534),  # and 0.52 GiB at tp=4.
+        (4, {"NCCL_NVLS_ENABLE": "0", "NCCL_CUMEM_ENABLE": "0"}, 290),  # As SGLang sets them.
+    ],
+)
+def test_what_one_more_communicator_takes_on_an_h100(make_box, start, size, variables, mib):
+    box = make_box("4xH100")
+    ranks = [start(box, **variables) for _ in range(size)]
+
+    def free_after_one_more():
+        (unique_id,) = ranks[0].words("ncclGetUniqueId", ...)
+        for rank, remote in enumerate(ranks):
+            remote.cudaSetDevice(rank)
+            remote.send("ncclCommInitRank", ..., size, unique_id, rank)
+        for remote in ranks:
+            remote.ncclAllReduce(0, 0, 1, FLOAT, 0, communicator_of(remote), 0)
+        return ranks[0].cudaMemGetInfo(..., ...)[0]
+
+    assert free_after_one_more() - free_after_one_more() == mib * MiB

@@ -93,3 +93,9 @@ def test_a_box_as_people_type_it(text):
 def test_a_bad_box_is_explained(tmp_path, text, message):
     with pytest.raises(BadInput, match=message):
         parse_box(text, tmp_path)
+
+
+def test_a_profile_with_one_cost_for_communicators_does_not_inherit_another(tmp_path):
+    (tmp_path / "card.yaml").write_text("{extends: H100, nccl: {communicator: 50 MiB}}")
+    assert load_profile("./card.yaml", tmp_path).nccl.multi_rank_communicator == 0
+    assert load_profile("H100-driver580", tmp_path).nccl.multi_rank_communicator > 0

@@ -13,7 +13,12 @@ chip:
   memory_clock_mhz: 1593
   memory_bus_bits: 5120
 links: {peer_access: true, nvlinks: 12}
-nccl: {communicator: 388 MiB, channels: 24}
+nccl:
+  first_kernel: 156 MiB
+  communicator: 388 MiB
+  multi_rank_communicator: 196 MiB
+  connection: 12 MiB
+  channels: 24
 modules: {first_kernel: 76 MiB}
 sources:
   memory.total: published nvidia-smi output
@@ -23,4 +28,7 @@ sources:
   links: estimate, for the SXM board
   nccl.communicator: estimate, as measured on an H200 with one rank
   nccl.channels: estimate, for NVLink
+  nccl.multi_rank_communicator: estimate, from NCCL 2.27's source; 2 pages, and 3 for each of 32 channels
+  nccl.connection: estimate, from NCCL 2.27's source; 9.19 MiB to receive and 4 KiB to send, each in whole pages
+  nccl.first_kernel: estimate, an H100's 190 MiB scaled by resident threads
   modules.first_kernel: estimate, an H200's 92 MiB scaled by resident threads

@@ -15,7 +15,12 @@ chip:
 modules: {first_kernel: 106 MiB}
 handles: {cublas: 66 MiB}
 links: {peer_access: true, nvlinks: 18, multicast_page: 512 MiB}
-nccl: {communicator: 388 MiB, channels: 24}
+nccl:
+  first_kernel: 218 MiB
+  communicator: 388 MiB
+  multi_rank_communicator: 196 MiB
+  connection: 12 MiB
+  channels: 24
 sources:
   memory.total: published nvidia-smi output
   memory.reserved: NVML's total less the 184.31 GiB that CUDA reports in published logs
@@ -26,3 +31,6 @@ sources:
   links: estimate, for a board behind an NVSwitch
   nccl.communicator: estimate, as measured on an H200 with one rank
   nccl.channels: estimate, for NVLink
+  nccl.multi_rank_communicator: estimate, from NCCL 2.27's source; 2 pages, and 3 for each of 32 channels
+  nccl.connection: estimate, from NCCL 2.27's source; 9.19 MiB to receive and 4 KiB to send, each in whole pages
+  nccl.first_kernel: estimate, an H100's 190 MiB scaled by resident threads

@@ -14,7 +14,7 @@ graphs:
   other_node: 16
   arguments_2kib: 2039
   arguments_4kib: 7047
-nccl: {library: 106 MiB, communicator: 388 MiB}
+nccl: {library: 106 MiB, communicator: 388 MiB, multi_rank_communicator: 196 MiB}
 nvml: {unbooked: 10 MiB}
 sources:
   memory.reserved: measured by `calibrate`
@@ -24,4 +24,5 @@ sources:
   graphs: measured by `calibrate`
   nccl.library: measured by `calibrate`, with one rank
   nccl.communicator: measured by `calibrate`, with one rank
+  nccl.multi_rank_communicator: from NCCL 2.27's source; 2 pages, and 3 for each of 32 channels
   nvml.unbooked: the context, in whole pages, less the 518 MiB that NVML books to the process

@@ -13,9 +13,14 @@ chip:
   clock_mhz: 1980
   memory_clock_mhz: 2619
   memory_bus_bits: 5120
-graphs: {executable: 0, kernel_node: 11400, copy_node: 11400, blas_node: 30500}
+graphs: {kernel_node: 11000, copy_node: 11000, blas_node: 15900}
 links: {peer_access: true, nvlinks: 18, multicast_page: 512 MiB}
-nccl: {communicator: 388 MiB, channels: 24}
+nccl:
+  first_kernel: 190 MiB
+  communicator: 388 MiB
+  multi_rank_communicator: 196 MiB
+  connection: 12 MiB
+  channels: 24
 handles: {cublas: 66 MiB}
 sources:
   memory.total: published nvidia-smi output
@@ -25,8 +30,10 @@ sources:
   links: estimate, for the SXM board behind an NVSwitch
   nccl.communicator: estimate, as measured on an H200 with one rank
   nccl.channels: estimate, for NVLink
+  nccl.multi_rank_communicator: from NCCL 2.27's source; 2 pages, and 3 for each of 32 channels
+  nccl.connection: from NCCL 2.27's source; 9.19 MiB to receive and 4 KiB to send, each in whole pages
+  nccl.first_kernel: fitted to what vLLM 0.19.0 had in use before loading Llama-3.1-8B at pp=2
   handles.cublas: estimate, as measured on an H200, which has the same chip
-  graphs.executable: fitted; published logs show about the same cost for a size's 33 to 49 pieces as for its one full graph
-  graphs.kernel_node: fitted to vLLM 0.19.0's published totals for Llama-3.1-8B and Qwen3-30B-A3B, on an unnamed driver
-  graphs.copy_node: fitted together with kernel_node
-  graphs.blas_node: fitted together with kernel_node
+  graphs.kernel_node: fitted to vLLM 0.19.0's published total for Llama-3.1-8B, on an unnamed driver
+  graphs.copy_node: estimate, equal to kernel_node, as measured under driver 580
+  graphs.blas_node: estimate, 1.44 times kernel_node, as measured under driver 580

@@ -15,7 +15,12 @@ chip:
   memory_bus_bits: 6016
 links: {peer_access: true, nvlinks: 18, multicast_page: 512 MiB}
 handles: {cublas: 66 MiB}
-nccl: {communicator: 388 MiB, channels: 24}
+nccl:
+  first_kernel: 190 MiB
+  communicator: 388 MiB
+  multi_rank_communicator: 196 MiB
+  connection: 12 MiB
+  channels: 24
 nvml: {unbooked: 8 MiB}
 sources:
   nvml.unbooked: the context less the 518 MiB that NVML books to the process
@@ -31,3 +36,6 @@ sources:
   nccl.library: measured as what the first communicator took beyond the second
   nccl.communicator: measured with one rank
   nccl.channels: estimate, for NVLink
+  nccl.multi_rank_communicator: estimate, from NCCL 2.27's source; 2 pages, and 3 for each of 32 channels
+  nccl.connection: estimate, from NCCL 2.27's source; 9.19 MiB to receive and 4 KiB to send, each in whole pages
+  nccl.first_kernel: estimate, an H100's 190 MiB scaled by resident threads

@@ -15,7 +15,14 @@ graphs:
   other_node: 0
   arguments_2kib: 1050
   arguments_4kib: 6500
-nccl: {library: 98 MiB, communicator: 32 MiB, connection: 9.19 MiB, channels: 4, peer_channels: 2}
+nccl:
+  library: 98 MiB
+  first_kernel: 0
+  communicator: 32 MiB
+  multi_rank_communicator: 0
+  connection: 9.19 MiB
+  channels: 4
+  peer_channels: 2
 sources:
   memory.page: measured on an H200 (driver 580.178.04), as the step in which cudaMalloc grows
   memory.pinned_limit: Linux sets no limit but the host's memory

@@ -21,7 +21,7 @@
     X(graphs_executable) X(graphs_kernel_node) X(graphs_copy_node) X(graphs_memset_node)          \
     X(graphs_blas_node) X(graphs_other_node) X(graphs_arguments_2kib) X(graphs_arguments_4kib)    \
     X(nccl_library) X(nccl_communicator) X(nccl_channels) X(nccl_peer_channels)                   \
-    X(nccl_connection)                                                                            \
+    X(nccl_connection) X(nccl_multi_rank_communicator) X(nccl_first_kernel)                       \
     X(nvml_hide_processes) X(nvml_host_pids) X(nvml_hide_process_memory) X(nvml_reverse_order)    \
     X(nvml_mig) X(nvml_unbooked) X(nvml_forbidden) X(nvml_lost) X(nvml_old_driver)                \
     X(nvml_unified_memory) X(nvml_page_cache)

@@ -9,10 +9,12 @@ static size_t size_of(size_t count, int type) {
     return count * ((size_t)type < COUNT(widths) ? widths[type] : 1);
 }
 
-/* NCCL allocates a connection's buffers when it is first used. */
+/* NCCL allocates a connection's buffers when it is first used. A lone rank runs no kernel. */
 static Result connect_once(Communicator *communicator, bool *connected, int64_t channels) {
+    static atomic_bool launched[MAX_GPUS];
     if (*connected || communicator->size == 1) return SUCCESS;
-    Result result = charge(communicator, channels * emu_box()->nccl_connection);
+    Result result = charge_once(launched, communicator->device, emu_box()->nccl_first_kernel)
+                        ?: charge(communicator, channels * emu_box()->nccl_connection);
     *connected = !result;
     return result;
 }

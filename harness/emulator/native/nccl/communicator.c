@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -32,6 +33,13 @@ Result charge(Communicator *communicator, int64_t bytes) {
     Result result = from_cuda(emu_charge(communicator->device, COMMUNICATORS, bytes));
     if (!result) communicator->charged += bytes;
     return result;
+}
+
+Result charge_once(atomic_bool paid[MAX_GPUS], CUdevice device, int64_t bytes) {
+    if (atomic_exchange(&paid[device], true)) return SUCCESS;
+    CUresult result = emu_charge(device, COMMUNICATORS, bytes);
+    paid[device] = !result;
+    return from_cuda(result);
 }
 
 const char *ncclGetLastError(UNUSED Communicator *communicator) { return last_error; }
@@ -89,6 +97,24 @@ static void plan_meetings(Communicator *c) {
 #undef MEETING
 }
 
+static bool is_switched_off(const char *variable) {
+    const char *value = getenv(variable);
+    return value && !strcmp(value, "0");
+}
+
+/* Nearly all of it is small tables, three for each channel (initChannel, in NCCL's channel.cc).
+   cuMemCreate gives each a whole page, and a lone rank gets the most channels that there can be. */
+static int64_t communicator_cost(int size) {
+    const Box *box = emu_box();
+    if (is_switched_off("NCCL_CUMEM_ENABLE")) return box->memory_page; /* cudaMalloc packs them */
+    if (size == 1) return box->nccl_communicator;
+    int64_t cost = box->nccl_multi_rank_communicator ?: box->nccl_communicator;
+    /* NVLS adds a table to each channel, and a page of credits (ncclNvlsSetup). */
+    if (size > 2 && box->links_multicast_page && !is_switched_off("NCCL_NVLS_ENABLE"))
+        cost += (box->nccl_channels + 1) * box->memory_page;
+    return cost;
+}
+
 static Result finish_joining(Communicator *communicator) {
     static atomic_bool loaded[MAX_GPUS];
     Path path;
@@ -98,12 +124,8 @@ static Result finish_joining(Communicator *communicator) {
         for (int other = 0; other < rank; other++)
             if (communicator->room->gpus[rank] == communicator->room->gpus[other])
                 return fail(INVALID_USAGE, "Duplicate GPU detected : two ranks are on one device");
-    if (!atomic_exchange(&loaded[communicator->device], true)) {
-        CUresult result = emu_charge(communicator->device, COMMUNICATORS, emu_box()->nccl_library);
-        loaded[communicator->device] = !result;
-        if (result) return from_cuda(result);
-    }
-    return charge(communicator, emu_box()->nccl_communicator);
+    return charge_once(loaded, communicator->device, emu_box()->nccl_library)
+               ?: charge(communicator, communicator_cost(communicator->size));
 }
 
 static Result join(Communicator **out, int size, UniqueId id, int rank, CUdevice device) {

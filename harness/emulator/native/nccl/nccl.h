@@ -46,3 +46,5 @@ typedef struct {
 Result fail(Result result, const char *reason);
 Result from_cuda(CUresult result);
 Result charge(Communicator *communicator, int64_t bytes);
+/* For what a process pays once on each GPU, and keeps when its communicators go. */
+Result charge_once(atomic_bool paid[MAX_GPUS], CUdevice device, int64_t bytes);

@@ -62,9 +62,12 @@ def _rank(card: Card, path: str) -> dict[str, int]:
         # Given a device, PyTorch makes the communicator at once.
         dist.init_process_group("nccl", store=store, rank=rank, world_size=2, device_id=device)
 
-    def reduce() -> None:
+    def reduce(group: Any = None) -> None:
         for tensor in tensors:
-            dist.all_reduce(tensor)
+            dist.all_reduce(tensor, group=group)
+
+    def second() -> None:
+        reduce(dist.new_group([0, 1]))
 
     def exchange() -> None:
         # Only in a batch do these use the group's own communicator on every PyTorch.
@@ -74,6 +77,6 @@ def _rank(card: Card, path: str) -> dict[str, int]:
             work.wait()
 
     meet("ready")  # Initialising CUDA takes a little of the other rank's card too.
-    growths = {step.__name__: card.growth(step) for step in (join, reduce, exchange)}
+    growths = {step.__name__: card.growth(step) for step in (join, reduce, exchange, second)}
     meet("done")
     return growths
