@@ -85,6 +85,8 @@ PARAMETERS = {
     "output_len": Parameter(values.whole, "Tokens to generate for each prompt."),
     "top_p": Parameter(values.fraction, "Samples among the likeliest tokens, up to this share."),
     "temperature": Parameter(values.non_negative, "For sampling; 0 takes the likeliest token."),
+    "images": Parameter(values.count, "Images in each prompt, for a multimodal model."),
+    "image_size": Parameter(values.whole, "The side of each image, in pixels."),
     "concurrency": Parameter(values.whole, "The most requests in flight at once."),
     "rounds": Parameter(values.whole, "Sends the requests this many times."),
     "sleep": Parameter(
@@ -107,6 +109,8 @@ _UNORDERED = (
     "sleep",
     "restarts",
     "layers",
+    "images",
+    "image_size",
     BOX,
 )
 _ORDER = {name: index for index, name in enumerate(PARAMETERS) if name not in _UNORDERED}

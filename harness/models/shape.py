@@ -13,6 +13,17 @@ _LAYERS = ("num_hidden_layers", "n_layer", "n_layers")
 _POSITIVE = (*_HEADS, "num_key_value_heads", *_LAYERS, "hidden_size", "vocab_size")
 #: Some families write 0 or -1 here for "none".
 _WHOLE = ("head_dim", "intermediate_size", "num_experts", "num_local_experts", "n_routed_experts")
+#: Keys that only a model with an encoder for images or sound has.
+_ENCODERS = (
+    "vision_config",
+    "audio_config",
+    "thinker_config",
+    "visual",
+    "img_processor",
+    "vit_config",
+    "visual_tokenizer_config",
+    "num_mel_bins",
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +60,11 @@ def read_shape(folder: Path) -> Shape:
         layers=count(*_LAYERS),
         has_experts=_has_experts(config),
     )
+
+
+def is_multimodal(config: dict[str, object]) -> bool:
+    """Whether the model takes images or sound."""
+    return any(config.get(name) is not None for name in _ENCODERS)
 
 
 def _check_counts(config: dict[str, object], path: Path) -> None:

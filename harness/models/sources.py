@@ -1,4 +1,4 @@
-"""Where a model's `config.json` comes from: a folder, our own shapes, or the Hugging Face hub."""
+"""Where a model comes from: a folder, our own shapes, or the Hugging Face hub."""
 
 import difflib
 import os
@@ -15,9 +15,9 @@ def shipped_models() -> list[str]:
     return sorted(config.parent.name for config in _SHAPES.glob("*/config.json"))
 
 
-def resolve_model(name: str, base: Path) -> Path:
+def resolve_model(name: str, base: Path, revision: str | None = None) -> Path:
     """A folder that holds the model's `config.json`. For a hub id, only that file is fetched."""
-    return local_model(name, base) or _download(name)
+    return local_model(name, base) or _download(name, revision)
 
 
 def local_model(name: str, base: Path) -> Path | None:
@@ -45,16 +45,18 @@ def local_model(name: str, base: Path) -> Path | None:
     )
 
 
-def _download(name: str) -> Path:
+def _download(name: str, revision: str | None) -> Path:
     # Imported here because it takes longer than the rest of `list`.
     from huggingface_hub import errors, hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, "config.json")).parent
+        return Path(hf_hub_download(name, "config.json", revision=revision)).parent
+    except errors.RevisionNotFoundError as error:
+        raise BadInput(f"the hub has no revision {revision} of {name}") from error
     except errors.GatedRepoError as error:
         raise BadInput(
             f"the model {name} is gated: accept its terms on the hub and set HF_TOKEN, "
-            "or give a folder with its config.json"
+            "or give a folder with its small files"
         ) from error
     except errors.LocalEntryNotFoundError as error:
         raise MachineFault(

@@ -65,7 +65,7 @@ def assemble(
         stopped_early=early,
         ranks=results,
         tolerances=tolerances_of(case),
-        notes=_notes(traces, results, outcome, status) + doubts,
+        notes=[*launch.notes, *_notes(traces, results, outcome, status), *doubts],
         unknown_calls=outcome.unknown_calls,
         stand_ins=outcome.stand_ins,
         environment=_environment(traces, outcome, commit),

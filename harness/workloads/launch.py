@@ -71,6 +71,8 @@ class Launch:
     echo: tuple[int, int] | None = None
     #: A metric. Once every rank has measured it, the launch is ended.
     until: str | None = None
+    #: What was assumed in planning it, for the result.
+    notes: tuple[str, ...] = ()
 
 
 def torchrun_variables(rank: int, world_size: int, instance: int = 0) -> dict[str, Value]:

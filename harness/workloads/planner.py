@@ -14,13 +14,12 @@ from harness.injected.probe.protocol import ROUND_VARIABLE, STACKS_VARIABLE
 from harness.matrix import Case, Workload
 from harness.matrix.kinds import workload_kinds
 from harness.models import local_model
-from harness.models.depth import with_layers
 from harness.workloads.checkout import Checkout
 from harness.workloads.launch import Launch, Process, Value
+from harness.workloads.model_files import prepare
 
 #: The suffixes of files that a workload runs and never writes.
 CODE = (".py", ".sh")
-_CONFIG = "model/config.json"
 
 
 class LaunchHost(Protocol):
@@ -84,7 +83,7 @@ class Planner:
         ]
         paths = [Path(workload.cwd, word) for word in sorted(words)]
         if workload.kind != "command" and (model := local_model(case.params["model"], case.base)):
-            paths.append(model / "config.json")
+            paths += sorted(model.glob("*config.json"))
         return list(filter(os.path.isfile, paths))
 
     def launch(self, case: Case, host: LaunchHost) -> Launch:
@@ -110,6 +109,7 @@ class Planner:
             argv: list[Value] = [python, "-m", "vram_scripts.cotenant", str(size)]
             processes.insert(0, Process("cotenant", argv, stage=0))
 
+        attachments, notes = prepare(kind.attachments(case), case)
         in_place = workload.kind == "command" or workload.load or case.workload.cwd != "."
         return Launch(
             processes=processes,
@@ -119,7 +119,8 @@ class Planner:
             env=env | workload.env,
             cwd=Path(workload.cwd) if in_place else None,
             activate=bool(named or workload.requires),
-            attachments=_cut(kind.attachments(case), case),
+            attachments=attachments,
+            notes=tuple(notes),
             timeout=case.timeout,
             echo=self.echo,
             # Only of one engine is it known which phases are yet to come.
@@ -144,13 +145,3 @@ class Planner:
         if found is None:
             raise BadInput(f"there is no Python interpreter at {named}; check --python or `python`")
         return os.path.abspath(found)
-
-
-def _cut(attachments: dict[str, bytes], case: Case) -> dict[str, bytes]:
-    if case.workload.kind == "command" or not (layers := case.params.get("layers")):
-        return attachments
-    if _CONFIG not in attachments:
-        raise case.settings["layers"].at.error(
-            "`layers` needs dummy weights; remove it, or load_format"
-        )
-    return attachments | {_CONFIG: with_layers(attachments[_CONFIG], layers)}

@@ -21,6 +21,8 @@ _OPTIONS = (
     "output_len",
     "rounds",
 )
+_UNSUPPORTED = {"pp", "top_p", "temperature", "concurrency", "sleep", "restarts"}
+_UNSUPPORTED |= {"images", "image_size"}
 
 
 def processes(case: Case, python: str) -> list[Process]:
@@ -55,7 +57,7 @@ def _attachments(case: Case) -> dict[str, bytes]:
 
 
 KIND = WorkloadKind(
-    PARAMETERS.keys() - {"pp", "top_p", "temperature", "concurrency", "sleep", "restarts"},
+    PARAMETERS.keys() - _UNSUPPORTED,
     lambda case, _, python: processes(case, python),
     attachments=_attachments,
 )

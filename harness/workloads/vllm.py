@@ -1,17 +1,26 @@
 """`kind: vllm`: stock vLLM, as its own server or with a process per data-parallel rank."""
 
+import copy
 import json
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+from harness.injected.probe.protocol import AS_CHECKPOINT_VARIABLE
 from harness.matrix import Case, Workload
 from harness.matrix.kinds import WorkloadKind
-from harness.matrix.parameters import ENGINE_ARGS, PARAMETERS
-from harness.models import local_model, read_shape, resolve_model
-from harness.units import GiB, MiB
-from harness.workloads.launch import Attachment, Cached, Port, Process, Value, process_name
+from harness.matrix.parameters import PARAMETERS
+from harness.models import local_model
+from harness.units import GiB
+from harness.workloads.engines import each_start, with_engine_args
+from harness.workloads.launch import Attachment, Cached, Port, Process, Value
+from harness.workloads.model_files import (
+    draft_folder,
+    has_dummy_weights,
+    is_multimodal,
+    model_attachments,
+    model_shape,
+)
 from harness.workloads.serving import completions, local_url, under_load
 from harness.workloads.traffic import traffic
 
@@ -25,11 +34,7 @@ _ARGUMENTS = {
     "max_model_len": "max_model_len",
     "max_num_batched_tokens": "max_num_batched_tokens",
 }
-_REHEARSAL = {"rehearsal": True, "rounds": None, "sleep": 0, "restarts": 0}
-
-
-def has_dummy_weights(case: Case) -> bool:
-    return bool(case.params.get(f"{ENGINE_ARGS}load_format", "dummy") == "dummy")
+_DRAFTLESS = ("ngram", "[ngram]", "ngram_gpu", "suffix", "extract_hidden_states")
 
 
 def environment(case: Case) -> dict[str, Value]:
@@ -37,6 +42,7 @@ def environment(case: Case) -> dict[str, Value]:
         # A cache of this launch's own, so that it is cold, or warm only by the rehearsal.
         "VLLM_CACHE_ROOT": Attachment("cache/vllm"),
         "TORCHINDUCTOR_CACHE_DIR": Attachment("cache/inductor"),
+        AS_CHECKPOINT_VARIABLE: "1",
     }
     defaults: dict[str, Value] = {
         # Triton's kernels do not change the figures, and are slow to compile.
@@ -53,26 +59,19 @@ def environment(case: Case) -> dict[str, Value]:
 
 def attachments(case: Case) -> dict[str, bytes]:
     """With dummy weights, the model's small files travel with the launch."""
-    if not has_dummy_weights(case):
-        return {}
-    files = (file for file in _model(case).iterdir() if file.suffix in (".json", ".py"))
-    return {f"model/{f.name}": f.read_bytes() for f in files if f.stat().st_size < MiB}
+    return model_attachments(case, _draft(_arguments(case)))
 
 
 def processes(case: Case, workload: Workload, python: str) -> list[Process]:
-    def start(name: str, stage: int, instance: int, rehearsal: bool) -> list[Process]:
-        order = _order(case) | (_REHEARSAL if rehearsal else {})
-        engine = Process(name, [python], instance=instance, stage=stage, probed=not rehearsal)
+    order = _order(case)
+
+    def start(engine: Process, life: dict[str, Any]) -> list[Process]:
         if workload.mode == "server":
-            return [_server(case, workload, order, engine)]
-        return _replicas(case, order | {"rounds": None} if workload.round else order, engine)
+            return [_server(case, workload, order | life, engine)]
+        return _replicas(case, order | life, engine)
 
     name = "server" if workload.mode == "server" else "dp"
-    instances = case.params.get("instances", 1)
-    found = start("rehearsal", 1, 0, True) if workload.compile_cache == "warm" else []
-    for instance in range(instances):
-        found += start(process_name(name, instance, instances), 2 + instance, instance, False)
-    return found
+    return each_start(case, workload, Process(name, [python]), start)
 
 
 def _replicas(case: Case, order: dict[str, Any], engine: Process) -> list[Process]:
@@ -114,12 +113,14 @@ def _script(name: str, case: Case, order: dict[str, Any]) -> list[Value]:
     return ["-m", f"vram_scripts.{name}", json.dumps(order), model, Cached("vllm")]
 
 
-def _model(case: Case) -> Path:
-    return resolve_model(case.params["model"], case.base)
+def _draft(arguments: dict[str, Any]) -> str | None:
+    """The draft model's name. The same key also takes the name of a method that needs none."""
+    speculation = arguments.get("speculative_config")
+    name = speculation.get("model") if isinstance(speculation, dict) else None
+    return name if isinstance(name, str) and name not in _DRAFTLESS else None
 
 
-def _order(case: Case) -> dict[str, Any]:
-    """What `scripts/vllm_replica.py` and `scripts/vllm_server.py` are told."""
+def _arguments(case: Case) -> dict[str, Any]:
     params = case.params
     # The scheduler's statistics make every step answer, even one that ends no request.
     arguments: dict[str, Any] = {"load_format": "dummy", "disable_log_stats": False}
@@ -128,14 +129,15 @@ def _order(case: Case) -> dict[str, Any]:
     if params.get("sleep"):
         arguments["enable_sleep_mode"] = True
     arguments |= {theirs: params[ours] for ours, theirs in _ARGUMENTS.items() if ours in params}
-    for name, value in params.items():
-        if name.startswith(ENGINE_ARGS):
-            *parents, leaf = name.removeprefix(ENGINE_ARGS).split(".")
-            table = arguments
-            for parent in parents:
-                table = table.setdefault(parent, {})
-            table[leaf] = value
+    return copy.deepcopy(with_engine_args(arguments, case))
 
+
+def _order(case: Case) -> dict[str, Any]:
+    """What `scripts/vllm_replica.py` and `scripts/vllm_server.py` are told."""
+    params, arguments = case.params, _arguments(case)
+    draft = _draft(arguments)
+    if draft and not has_dummy_weights(case):
+        arguments["speculative_config"]["model"] = str(local_model(draft, case.base) or draft)
     largest = params.get("max_cuda_graph_size") if case.graph_sizes is None else None
     if case.graph_sizes == [] or largest == 0:
         arguments["enforce_eager"] = True
@@ -145,11 +147,9 @@ def _order(case: Case) -> dict[str, Any]:
     return {
         "arguments": arguments,
         "largest_graph": largest,
-        "dense": not read_shape(_model(case)).has_experts,
-        "rounds": params.get("rounds"),
-        "sleep": params.get("sleep", 0),
-        "restarts": params.get("restarts", 0),
-        "rehearsal": False,
+        "dense": not model_shape(case).has_experts,
+        "multimodal": is_multimodal(case),
+        "draft": draft and draft_folder(draft),
     }
 
 

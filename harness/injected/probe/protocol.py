@@ -24,3 +24,5 @@ HISTORY_ALLOCATIONS = 150_000
 HISTORY_COLUMNS = ("action", "addr", "size", "stream", "pool_id", "time_us")
 #: For this many, the history keeps their Python stacks too. After that only live blocks have one.
 STACK_ALLOCATIONS = 20_000
+#: Set where we chose the dummy weights, which should then load as the real ones would.
+AS_CHECKPOINT_VARIABLE = "VRAM_AS_CHECKPOINT"

@@ -5,10 +5,12 @@ python -m vram_scripts.completions ORDER URL
 
 from __future__ import annotations
 
+import functools
 import json
 import os
 import resource
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import Any
@@ -39,9 +41,25 @@ class Client:
         return json.loads(answer or "null")
 
     def complete(self, body: dict[str, Any]) -> None:
-        made = self.ask("/v1/completions", body)["usage"]["completion_tokens"]
+        path = "/v1/chat/completions" if "messages" in body else "/v1/completions"
+        made = self.ask(path, body)["usage"]["completion_tokens"]
         if made != body["max_tokens"]:
             raise Refused(f"a request got {made} of the {body['max_tokens']} tokens it asked for")
+
+    def pooling_path(self) -> str | None:
+        """Where a model that generates nothing takes its input. Each engine says so its own way."""
+        routes = self._find("/openapi.json").get("paths", {})
+        if "/pooling" in routes and "/v1/completions" not in routes:
+            return "/pooling"
+        if "/model_info" in routes and self._find("/model_info").get("is_generation") is False:
+            return "/v1/embeddings"
+        return None
+
+    def _find(self, path: str) -> Any:
+        try:
+            return self.ask(path) or {}
+        except Refused:
+            return {}
 
 
 def main(order: dict[str, Any], url: str) -> None:
@@ -50,11 +68,19 @@ def main(order: dict[str, Any], url: str) -> None:
     model = client.ask("/v1/models")["data"][0]
     prompt_len, output_len = traffic.lengths(model["max_model_len"])
     shared = {"model": model["id"], "max_tokens": output_len, "ignore_eos": True}
-    bodies = [{"prompt": ids, **shared, **traffic.sampling} for ids in traffic.prompts(prompt_len)]
+    shared |= traffic.sampling
+    send: Callable[[dict[str, Any]], object] = client.complete
+    if traffic.images:
+        bodies = [{"messages": chat, **shared} for chat in traffic.conversations(prompt_len)]
+    elif pooling := client.pooling_path():
+        send = functools.partial(client.ask, pooling)
+        bodies = [{"model": model["id"], "input": ids} for ids in traffic.prompts(prompt_len)]
+    else:
+        bodies = [{"prompt": ids, **shared} for ids in traffic.prompts(prompt_len)]
 
     _allow_many_sockets()
     threads = ThreadPoolExecutor(traffic.concurrency)
-    for done in as_completed([threads.submit(client.complete, body) for body in bodies]):
+    for done in as_completed([threads.submit(send, body) for body in bodies]):
         done.result()
     for path in order["afterwards"]:
         client.ask(path, {})

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import base64
 import random
+import string
+import struct
+import zlib
 from dataclasses import dataclass
+from typing import Any
 
 #: Token ids stay below this, which every vocabulary has.
 VOCABULARY = 256
 _PROMPT_LEN = 128
 _OUTPUT_LEN = 4
+_IMAGE_SIZE = 512
 
 
 @dataclass
@@ -23,6 +29,8 @@ class Traffic:
     top_p: float | None = None
     temperature: float | None = None
     seed: int = 0
+    images: int | None = None
+    image_size: int | None = None
 
     def __post_init__(self) -> None:
         self._tokens = random.Random(self.seed)
@@ -42,7 +50,31 @@ class Traffic:
         """New ones each time, or the prefix cache would serve all but the first for nothing."""
         return [self._tokens.choices(range(VOCABULARY), k=length) for _ in range(self.num_prompts)]
 
+    def conversations(self, length: int) -> list[list[dict[str, Any]]]:
+        """As OpenAI's chat messages: the images, and then about that many tokens of text."""
+        return [[{"role": "user", "content": self._parts(length)}] for _ in range(self.num_prompts)]
+
+    def _parts(self, length: int) -> list[dict[str, Any]]:
+        side = self.image_size or _IMAGE_SIZE
+        # Each has a colour of its own, or a cache would spare the encoder its work.
+        files = [_png(side, self._tokens.randbytes(3)) for _ in range(self.images or 0)]
+        urls = [f"data:image/png;base64,{base64.b64encode(file).decode()}" for file in files]
+        # A letter after a space is one token in any vocabulary.
+        text = " ".join(self._tokens.choices(string.ascii_lowercase, k=length))
+        images = [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+        return [*images, {"type": "text", "text": text}]
+
     @property
     def sampling(self) -> dict[str, float]:
         given = {name: getattr(self, name) for name in ("prompt_logprobs", "top_p", "temperature")}
         return {name: value for name, value in given.items() if value is not None}
+
+
+def _png(side: int, colour: bytes) -> bytes:
+    """A square of one colour. It is written here, since a server's client may lack Pillow."""
+    header = struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    pixels = zlib.compress((b"\0" + colour * side) * side)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+        for kind, data in ((b"IHDR", header), (b"IDAT", pixels), (b"IEND", b""))
+    )

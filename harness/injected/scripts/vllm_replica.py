@@ -50,22 +50,31 @@ def main(order: dict[str, Any], model: str, cache: str) -> None:
 def _run_rounds(llm: Any, traffic: Traffic, rounds: int | None, sleep: int) -> None:
     for _ in range(rounds or 1):
         with vram_probe.round() if rounds else nullcontext():
-            _serve(llm.llm_engine, traffic)
+            _serve(llm, traffic)
             if sleep:
                 llm.sleep(level=sleep)
                 llm.wake_up()
 
 
-def _serve(engine: Any, traffic: Traffic) -> None:
+def _serve(llm: Any, traffic: Traffic) -> None:
     from vllm import SamplingParams
 
-    prompt_len, output_len = traffic.lengths(engine.vllm_config.model_config.max_model_len)
+    engine = llm.llm_engine
+    model = engine.vllm_config.model_config
+    prompt_len, output_len = traffic.lengths(model.max_model_len)
     sampling: dict[str, Any] = traffic.sampling
     settings = SamplingParams(max_tokens=output_len, ignore_eos=True, detokenize=False, **sampling)
-    prompts = traffic.prompts(prompt_len)
+    prompts = (traffic.conversations if traffic.images else traffic.prompts)(prompt_len)
+    if model.runner_type == "pooling":
+        if traffic.images:
+            raise ValueError("images can only be sent to a model that generates text")
+        settings = versions.pooling_settings(llm)
     # In whole batches, so that replicas that step together also fall idle together.
     for start in range(0, len(prompts), traffic.concurrency):
-        batch = {next(_request_ids): ids for ids in prompts[start : start + traffic.concurrency]}
+        batch = {next(_request_ids): each for each in prompts[start : start + traffic.concurrency]}
+        if traffic.images:
+            llm.chat(list(batch.values()), settings, use_tqdm=False)
+            continue
         for name, ids in batch.items():
             engine.add_request(name, {"prompt_token_ids": ids}, settings)
         _finish(engine, list(batch), prompt_len + output_len)

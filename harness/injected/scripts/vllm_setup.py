@@ -25,14 +25,21 @@ def engine_arguments(
 
     _keep_model_facts(Path(cache, "facts", vllm.__version__))
     tokenizer = Path(f"{model}-tokenizer-{os.getpid()}")
-    if order["arguments"]["load_format"] == "dummy":
-        model = _settle(Path(model), Path(cache, "models"))
     arguments = {"model": model, **order["arguments"]}
+    if arguments["load_format"] == "dummy":
+        arguments["model"] = _settle(Path(model), Path(cache, "models"))
+        if order["draft"]:
+            # vLLM tells some kinds of draft by the folder's name.
+            draft = Path(model).parent / order["draft"]
+            home = _settle(draft.parent, Path(cache, "models"))
+            arguments["speculative_config"]["model"] = os.path.join(home, draft.name)
     if order["largest_graph"]:
         sizes = versions.largest_graph_arguments(order["largest_graph"])
         arguments["compilation_config"] = {**sizes, **arguments.get("compilation_config", {})}
     if arguments["load_format"] == "dummy" and "tokenizer" not in arguments:
-        if for_text or versions.needs_tokenizer():
+        if order["multimodal"] and any(Path(model).glob("tokenizer*")):
+            pass  # Its processor needs the folder's own.
+        elif for_text or versions.needs_tokenizer():
             arguments["tokenizer"] = _write_tokenizer(tokenizer)
         else:
             arguments.setdefault("skip_tokenizer_init", True)
@@ -58,14 +65,16 @@ def _use_defaults_of(name: str) -> None:
 
 def _settle(model: Path, parent: Path) -> str:
     """The same files at the same path every time, since the path is in vLLM's cache keys."""
-    files = sorted((file.name, file.read_bytes()) for file in model.iterdir())
-    home = parent / hashlib.sha256(repr(files).encode()).hexdigest()[:16]
+    digest = hashlib.sha256()
+    for file in sorted(filter(Path.is_file, model.rglob("*"))):
+        digest.update(os.fsencode(file.relative_to(model)) + b"\0" + file.read_bytes())
+    home = parent / digest.hexdigest()[:16]
     if not home.exists():
-        draft = shutil.copytree(model, parent / f"draft-{uuid.uuid4().hex}")
+        copy = shutil.copytree(model, parent / f"copy-{uuid.uuid4().hex}")
         try:
-            os.rename(draft, home)
+            os.rename(copy, home)
         except OSError:  # Another replica was first.
-            shutil.rmtree(draft)
+            shutil.rmtree(copy)
     return str(home)
 
 

@@ -109,6 +109,50 @@ _VLLM = (
         "The second model runner counts each request's new tokens in a kernel, so no request "
         "would end. Each gets one token a step.",
     ),
+    StandIn(
+        "vllm-rejection-sampler",
+        "vllm.v1.sample.rejection_sampler",
+        "vllm.rejection_sampler",
+        "A kernel decides which of a draft's tokens are accepted. None is.",
+    ),
+    StandIn(
+        "vllm-draft-tokens",
+        "vllm.v1.worker.gpu_model_runner",
+        "vllm.draft_tokens",
+        "Kernels choose a draft's tokens, and count those accepted. Each token is 0, and each "
+        "request gains one a step.",
+    ),
+    StandIn(
+        "vllm-encoder-sizes",
+        "vllm.model_executor.model_loader.base_loader",
+        "vllm.encoder_sizes",
+        "A multimodal encoder works out its images' sizes on the GPU. Its arithmetic on small "
+        "integer tensors is done on the host.",
+    ),
+    StandIn(
+        "vllm-adapter-counts",
+        "vllm.lora.ops.triton_ops.lora_kernel_metadata",
+        "vllm.adapter_counts",
+        "LoRA counts each adapter's tokens on the GPU, with `torch.unique`. The host counts them.",
+    ),
+    StandIn(
+        "vllm-mamba-offsets",
+        "vllm.v1.attention.backends.mamba_attn",
+        "vllm.state_offsets",
+        "Mamba layers cut a batch into chunks by sums taken on the GPU. The host takes them.",
+    ),
+    StandIn(
+        "vllm-mamba2-offsets",
+        "vllm.v1.attention.backends.mamba2_attn",
+        "vllm.state_offsets",
+        "The same for Mamba-2.",
+    ),
+    StandIn(
+        "vllm-delta-net-offsets",
+        "vllm.v1.attention.backends.gdn_attn",
+        "vllm.state_offsets",
+        "The same for Gated DeltaNet.",
+    ),
 )
 
 _SGLANG = (

@@ -113,3 +113,14 @@ def joins_dense_replicas() -> bool:
     from vllm.config import ParallelConfig
 
     return not any(f.name == "is_moe_model" for f in dataclasses.fields(ParallelConfig))
+
+
+def pooling_settings(llm: Any) -> Any:
+    """A request for the task that the model was made for. Early releases have only one."""
+    from vllm import PoolingParams
+
+    supported = getattr(llm, "supported_tasks", None)
+    if not supported:
+        return PoolingParams()
+    preferred = [task for task in ("embed", "classify") if task in supported]
+    return PoolingParams(task=[*preferred, *supported][0])
