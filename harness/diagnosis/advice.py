@@ -1,10 +1,10 @@
 """What to try, given what ran out, when, who held the rest, and how the run was set up."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from harness.diagnosis import lifetime
+from harness.diagnosis import lifetime, sglang
 from harness.diagnosis.context import Context, squash
 from harness.diagnosis.cures import BY_PHASE, EARLIER_RELEASE, FP8_CACHE, KNOWN, QUANTIZE, WAKING
 from harness.diagnosis.engines import SCRIPT, TRAINING, UNKNOWN
@@ -61,6 +61,9 @@ class _Adviser:
         if len(left) > 1:
             left[-1] = f"or {left[-1]}"
         return f"{finding}: {', '.join(left)}." if left else ""
+
+    def say_each(self, sentences: Iterable[sglang.Sentence]) -> Iterator[str]:
+        return (self.say(*sentence) for sentence in sentences)
 
     def _ruled_out(self, cure: str) -> bool:
         context = self.context
@@ -162,6 +165,9 @@ class _Adviser:
                 "instances one after another, or give each its own GPU."
             )
             return
+        if "capacityisunbalanced" in self.text:
+            yield from self.say_each(sglang.unbalanced(failure))
+            return
         taken = 0
         if failure.free_bytes is not None and failure.capacity_bytes:
             taken = failure.capacity_bytes - failure.free_bytes
@@ -202,6 +208,9 @@ class _Adviser:
                 f"lower {{seqs}} to {blocks[1]} or less" if blocks else "lower {seqs}",
                 *("raise {states}", "raise {share}"),
             )
+            return
+        if not context.engine.profiles:
+            yield from self.say_each(sglang.small_cache(self.failure, context))
             return
         if self.failure.phase == "serve":
             yield self.say(
@@ -247,7 +256,7 @@ class _Adviser:
         length = f"lower {{length}} to {fits[1]} or less" if fits else "lower {length}"
         smaller = () if nothing or (fits and fits[1] == "0") else (length, FP8_CACHE)
         yield self.say("The budget leaves too little for the KV cache", "raise {share}", *smaller)
-        batch = ("lower {tokens}", "lower {seqs}") if self.context.engine.profiles else ()
+        batch = ("lower {tokens}", "lower {seqs}")
         yield self.say("What comes before the cache can shrink", "raise {tp}", *batch, QUANTIZE)
 
     def _gpu(self) -> Iterator[str]:
@@ -274,7 +283,12 @@ class _Adviser:
                 "The driver had no room for something outside PyTorch's allocator: check with "
                 "nvidia-smi that no other processes fill the GPU."
             )
-            yield self.say("If the GPU is this job's alone", "lower {seqs}", "lower {share}")
+            # While SGLang loads, it has no cache and no batch yet.
+            loading = failure.phase == "load" and not engine.profiles
+            cures = ("raise {tp}", QUANTIZE) if loading else ("lower {seqs}", "lower {share}")
+            yield self.say("If the GPU is this job's alone", *cures)
+        elif not engine.profiles and failure.phase != "load":
+            yield from self.say_each(sglang.out_of_memory(failure, self.context))
         elif failure.phase == "load" and "tp" not in engine.flags:
             yield self.say("The weights do not fit", "spread them over more GPUs", QUANTIZE)
         elif engine is TRAINING:

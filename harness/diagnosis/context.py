@@ -50,7 +50,12 @@ class Context:
     share: float | None = None
     max_seqs: int | None = None
     eager: bool = False
+    eager_prefill: bool = False
+    eager_decode: bool = False
+    unchunked: bool = False
     fixed_cache: bool = False
+    #: A limit on its tokens keeps the cache smaller than the share would make it.
+    capped_cache: bool = False
     quantized: bool = False
     fp8_cache: bool = False
     expandable_segments: bool = False
@@ -62,6 +67,8 @@ class Context:
     activation_bytes: int = 0
     #: What that left, which may be less than nothing.
     cache_room_bytes: int | None = None
+    #: Before the weights were loaded. SGLang's share is of this.
+    free_at_start: int = 0
 
     # What only the probe can know.
     earlier: EarlierEngines = field(default_factory=EarlierEngines)

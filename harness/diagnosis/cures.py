@@ -97,6 +97,19 @@ KNOWN: tuple[tuple[str, str, tuple[str, ...]], ...] = (
         ),
     ),
     (
+        "not_memory",
+        r"peeraccessisnotsupported",
+        ("These GPUs cannot reach each other's memory", "set {all_reduce}"),
+    ),
+    (
+        "not_memory",
+        r"exceedsthemaximumallowedlength.*allow-auto-truncate",
+        (
+            "The prompt is longer than the whole KV cache",
+            *("raise {share}", FP8_CACHE, "raise {tp}"),
+        ),
+    ),
+    (
         "pinned_host_oom",
         r"ibv_reg_mr|mlock",
         (

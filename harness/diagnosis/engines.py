@@ -4,11 +4,14 @@ Advice names a setting by its key, and leaves out a cure whose setting the engin
 
 share        the part of the GPU that the engine plans to fill
 cache_bytes  the KV cache's size, which overrides the share
+cap          the most tokens that the KV cache may have, where the share allows more
 seqs         the most sequences in one step
 tokens       the most tokens in one step
 length       the most tokens in one sequence
 tp           the number of GPUs that split the weights
-graphs       the largest CUDA graph
+graphs       the largest CUDA graph; also prefill_graphs, decode_graphs and piecewise_graphs
+caution      how much of the KV cache the scheduler keeps for running sequences to grow into
+all_reduce   the switch that leaves the all-reduce to NCCL
 kv_dtype     the KV cache's type
 states       the room for Mamba states
 host         the buffers in host memory
@@ -26,7 +29,8 @@ class Engine:
     flags: dict[str, str]
     #: A pattern for its log, in lower case and without white space.
     marks: str = ""
-    #: Whether it runs its largest batch first, and gives the KV cache what that leaves.
+    #: Whether it runs its largest batch first, and gives the KV cache what that leaves. The
+    #: advice in `sglang` is for an engine that does not.
     profiles: bool = True
 
 
@@ -41,6 +45,12 @@ ENGINES = {
             "length": "--context-length",
             "tp": "--tp-size",
             "graphs": "--cuda-graph-max-bs (--cuda-graph-max-bs-decode in newer releases)",
+            "prefill_graphs": "--cuda-graph-max-bs-prefill",
+            "decode_graphs": "--cuda-graph-max-bs-decode",
+            "piecewise_graphs": "--piecewise-cuda-graph-max-tokens",
+            "cap": "--max-total-tokens",
+            "caution": "--schedule-conservativeness",
+            "all_reduce": "--disable-custom-all-reduce",
             "kv_dtype": "--kv-cache-dtype",
             "states": "--mamba-full-memory-ratio or --max-mamba-cache-size",
             "host": "--hicache-size, --hicache-ratio or --cpu-offload-gb",
@@ -49,7 +59,7 @@ ENGINES = {
         r"sglang[/.](?:srt|launch_server)|mem.fraction.static|availmem=|max.running.requests"
         r"|:\d\d(?:[dp]p\d+)?tp\d+(?:[ep]p\d+)?\]|schedulerhitanexception|hierarchicalcache"
         r"|trytoloweryourbatchsize|capacityisunbalanced|capture\w{0,9}cudagraphfailed"
-        r"|mamba.full.memory",
+        r"|mamba.full.memory|forprefillrunner|allow-auto-truncate",
         profiles=False,
     ),
     "tgi": Engine(

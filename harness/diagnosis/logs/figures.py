@@ -163,7 +163,8 @@ def holders(failure: Failure, text: str, history: PhaseLog) -> Holders | None:
         if "allocated" in found:
             _split(held, found, text)
         elif failure.phase in ("warmup", "serve"):
-            held.graph_bytes = history.figure("graph")
+            sizes_logged = [history.figure(name) for name in ("graph", "prefill_graph")]
+            held.graph_bytes = sum(filter(None, sizes_logged)) or None
     return held if held != Holders() else None
 
 

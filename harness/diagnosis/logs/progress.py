@@ -19,7 +19,7 @@ _FRAMES: dict[Phase, str] = {
     "init_cuda_graphs init_device_graphs capture_one_batch_size make_graphed_callables "
     "_capture_generation_cuda_graphs cudagraphify capture_one_shape",
     "warmup": "_dummy_sampler_run _dummy_pooler_run compile_or_warm_up_model _warm_up_model "
-    "warm_up_sampler kernel_warmup warmup",
+    "warm_up_sampler kernel_warmup warmup init_attention_backend init_attention_backends",
     "load": "load_model load_weights create_weights _initialize_model initialize_model _load "
     "process_weights_after_loading from_pretrained init_device init_torch_distributed",
     "kv_cache": "_allocate_kv_cache _allocate_kv_cache_tensors allocate_gpu_cache "
@@ -39,11 +39,12 @@ _LINES: dict[Phase, str] = {
     "kv_cache": "Available KV cache memory:|GPU KV cache size:|# GPU blocks:|# cuda blocks:|"
     "Load weight end|Activation peak:",
     "capture": "Capturing CUDA graph|Capturing cudagraphs for|Capturing the model for CUDA graphs|"
-    "Capturing batches|Capturing a cudagraph|"
+    "Capturing batches|Capturing prefill shape|Capturing num tokens|Capturing a cudagraph|"
     "CUDA graph begin.|Creating CUDA graph instances|Run generation only CUDA graph warmup",
-    "warmup": "Graph capturing finished|CUDA graph end.",
+    "warmup": "Memory pool end.|Graph capturing finished|CUDA graph end.",
     "serve": "init engine (profile, create kv cache|Application startup complete|"
-    "Avg prompt throughput|Processed prompts:|The server is fired up|Prefill batch.|Decode batch.",
+    "Avg prompt throughput|Processed prompts:|The server is fired up|Prefill batch.|Decode batch.|"
+    "Prefill batch,|Decode batch,|available_gpu_mem=",
 }
 #: The engine's own figures, in GiB whichever unit it prints.
 _FIGURES = {
@@ -52,7 +53,9 @@ _FIGURES = {
     "kv_cache": r"(?:availablekvcachememory:|reservedforkvcacheis)([\d.]+)g|kvcache:([\d.]+)gib,"
     r"|ksize:([\d.]+)gb,vsize:([\d.]+)g|kvsize:([\d.]+)g",
     "graph": r"graphcapturingfinishedin\d+secs,took([\d.]+)g"
-    r"|capture\w{0,20}cudagraphend\..{0,200}?memusage=([\d.]+)g",
+    r"|capture(?!targetprefill)\w{0,20}cudagraphend\..{0,600}?memusage=([\d.]+)g",
+    "prefill_graph": r"capturetargetprefillcudagraphend\..{0,200}?memusage=([\d.]+)g",
+    "free_at_start": r"loadweightbegin\.availmem=([\d.]+)g",
     "graph_estimate": r"estimatedcudagraphmemory:([\d.]+)g",
     "non_torch": r"non_torch_memory(?:=|takes)([\d.]+)g|non-torchforwardincreasememory:([\d.]+)g",
     "activation": r"(?:activationpeakmemorytakes|torchpeakmemoryincrease:|activationpeak:)"
@@ -60,9 +63,15 @@ _FIGURES = {
     "cache_room": r"(?:availablekvcachememory:|reservedforkvcacheis|kv_cache_size=)(-?[\d.]+)g",
 }
 _GRAPH_SIZE = re.compile(
-    r"capturingbatches\(bs=(\d+)|capturingacudagraph(?:forshape|on.{0,40}?num_tokens=)(\d+)"
+    r"capturing(?:batches\(bs=|(?:prefillshape|numtokens)\(num_tokens="
+    r"|acudagraph(?:forshape|on.{0,40}?num_tokens=))(\d+)"
 )
-_GRAPH_MODE = re.compile(r"capturing(?:cudagraphs|acudagraphon)\([\w,-]{0,30}?(piecewise|full)")
+_GRAPH_MODE = re.compile(
+    r"capturing(?:cudagraphs|acudagraphon)\([\w,-]{0,30}?(piecewise|full)"
+    r"|capture(?:target(?!verify))?(target|draft)?(prefill|decode|verify|extend|piecewise)?"
+    r"cudagraphbegin|capturing(prefill)shape"
+)
+_GRAPHS_BEGIN = re.compile("cudagraphbegin")
 _CHAINED = ("traceback(most", "duringhandlingof", "theaboveexception", 'file"')
 _DEEPEST = 400
 
@@ -126,7 +135,10 @@ class PhaseLog:
 
     def graph(self) -> tuple[int | None, str | None]:
         size, mode = self.latest(_GRAPH_SIZE), self.latest(_GRAPH_MODE)
-        return int(size[1] or size[2]) if size else None, mode[1] if mode else None
+        # The last size may belong to the kind of graph before.
+        current = self.order_of(_GRAPH_SIZE) >= self.order_of(_GRAPHS_BEGIN)
+        name = "_".join(filter(None, mode.groups())) if mode else None
+        return int(size[1]) if size and current else None, name or None
 
     def latest(self, pattern: re.Pattern[str], prefer_own: bool = True) -> re.Match[str] | None:
         """The last match up to the line, in the process's own text if that has one."""

@@ -10,7 +10,7 @@ from harness.diagnosis.logs.transcript import Statement, Transcript, squash
 from harness.results.failure import Failure
 
 #: The excerpts of a long log keep the lines with these phrases.
-PHRASES = ("Estimated CUDA graph memory", "Memory profiling results", "server_args=ServerArgs")
+PHRASES = ("Estimated CUDA graph memory", "Memory profiling results", "server_args=")
 
 # These patterns see text in lower case and without white space.
 _IS = r"['\"]?[=:]?['\"]?"
@@ -25,6 +25,10 @@ _SWITCHES = {
     # Engines recommend these two, in quotes, when they are off.
     "eager": rf"(?<!set['`])(?:enforce_eager|disable_cuda_graph){_IS}(?:(true)|false)"
     r"|(?<!['`])(?<!by)(--enforce-eager|--disable-cuda-graph)(?!-[a-z])",
+    "eager_prefill": r"'prefill':\{'backend':'(?:(disabled)|\w)",
+    "eager_decode": r"'decode':\{'backend':'(?:(disabled)|\w)",
+    "unchunked": rf"chunked.prefill.size{_IS}(?:(-1)|\d)",
+    "capped_cache": rf"max_total_tokens{_IS}(?:\d+islargerthan|none|(\d))",
     "fixed_cache": rf"(?<!`--)kv.cache.memory.bytes{_IS}(?:(\d)|none)"
     r"|(specifiedbykv_cache_memory_bytes)",
     "quantized": r"(?:(?<!_)quant(?:ization)?['\"]?[=:]['\"]?|--quantization)(?:none|null|(\w))",
@@ -54,6 +58,7 @@ def context_of(transcripts: list[Transcript], failure: Failure) -> Context:
     for name, pattern in _SWITCHES.items():
         match = history.latest(re.compile(pattern))
         setattr(context, name, bool(match and match.lastindex))
+    context.eager |= context.eager_prefill and context.eager_decode
     if share := history.latest(_SHARE):
         context.share = float(share[1])
     if seqs := history.latest(_SEQS):
@@ -63,6 +68,7 @@ def context_of(transcripts: list[Transcript], failure: Failure) -> Context:
     context.non_torch_bytes = history.figure("non_torch") or 0
     context.activation_bytes = history.figure("activation") or 0
     context.cache_room_bytes = history.figure("cache_room")
+    context.free_at_start = history.figure("free_at_start") or 0
     return context
 
 
