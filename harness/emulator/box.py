@@ -118,8 +118,9 @@ class EmulatedBox:
         if " " in preload:
             # LD_PRELOAD splits at spaces and has no quoting; the search path does not.
             preload = build.PRELOAD
-            search_path = [str(libraries), base.get("LD_LIBRARY_PATH")]
-            variables["LD_LIBRARY_PATH"] = ":".join(filter(None, search_path))
+        # A library that is preloaded before ours, as torch_memory_saver is, looks for the driver.
+        search_path = [str(libraries), base.get("LD_LIBRARY_PATH")]
+        variables["LD_LIBRARY_PATH"] = ":".join(filter(None, search_path))
         theirs = re.findall(r"[^ :]+", base.get("LD_PRELOAD", ""))
         # Theirs go first: sanitizers and allocators insist on it.
         kept = [entry for entry in theirs if Path(entry).name != build.PRELOAD]
