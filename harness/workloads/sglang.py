@@ -10,20 +10,28 @@ from harness.matrix import Case, Workload
 from harness.matrix.kinds import WorkloadKind
 from harness.matrix.parameters import ENGINE_ARGS, PARAMETERS
 from harness.models import local_model
+from harness.models.tokenizer import tokenizer_files
 from harness.units import GiB
 from harness.workloads.engines import each_start, with_engine_args
 from harness.workloads.launch import Attachment, Port, Process, Value
+from harness.workloads.model_files import (
+    draft_folder,
+    has_dummy_weights,
+    is_multimodal,
+    model_attachments,
+)
 from harness.workloads.serving import completions, local_url, under_load
 from harness.workloads.traffic import traffic
-from harness.workloads.vllm import attachments, has_dummy_weights
 
 _STEPS = ("prefill", "decode")
+_DRAFT = "speculative_draft_model_path"
 #: Arguments that would put SGLang on GPUs other than the case's, and what to do instead.
 _REFUSED = {
     "enable_dp_attention": f"Write {ENGINE_ARGS}attn_dp_size, which divides the tp ranks.",
     "tp": "Write tp.",
     "pp": "Write pp.",
     "dp": "Write dp.",
+    "model_path": "Write model.",
     **dict.fromkeys(("base_gpu_id", "gpu_id_step"), "Remove it: the harness picks the GPUs."),
     **dict.fromkeys(("nnodes", "node_rank"), "Remove it: a case runs on one machine."),
 }
@@ -37,13 +45,27 @@ def environment(case: Case) -> dict[str, Value]:
     return env
 
 
+def attachments(case: Case) -> dict[str, bytes]:
+    """With dummy weights, the model's small files travel with the launch."""
+    files = model_attachments(case, case.params.get(ENGINE_ARGS + _DRAFT))
+    if _makes_up_tokenizer(case):
+        files |= {f"tokenizer/{name}": data for name, data in tokenizer_files({}, "", {}).items()}
+    return files
+
+
+def _makes_up_tokenizer(case: Case) -> bool:
+    """A server answers in text. A multimodal model's processor needs the folder's own."""
+    return case.workload.mode == "server" and has_dummy_weights(case) and not is_multimodal(case)
+
+
 def processes(case: Case, workload: Workload, python: str) -> list[Process]:
     def start(engine: Process, life: dict[str, Any]) -> list[Process]:
         port = f"server-{engine.instance}"
-        order = {"arguments": _arguments(case, workload), "requests": traffic(case), **life}
+        requests = None if workload.load else traffic(case)
+        order = {"arguments": _arguments(case, workload), "requests": requests, **life}
         script = "sglang_server" if workload.mode == "server" else "sglang_engine"
-        words = ["-m", f"vram_scripts.{script}", json.dumps(order), _model(case), Port(port)]
-        engine = replace(engine, argv=[python, *words])
+        words = ["-m", f"vram_scripts.{script}", json.dumps(order), Port(port)]
+        engine = replace(engine, argv=[python, *words, *_paths(case)])
         if workload.mode != "server":
             return [engine]
         naps = ["/release_memory_occupation", "/resume_memory_occupation"] if life["sleep"] else []
@@ -54,10 +76,18 @@ def processes(case: Case, workload: Workload, python: str) -> list[Process]:
     return each_start(case, workload, Process(name, [python]), start)
 
 
-def _model(case: Case) -> Value:
-    if has_dummy_weights(case):
-        return Attachment("model")
-    return str(local_model(case.params["model"], case.base) or case.params["model"])
+def _paths(case: Case) -> list[Value]:
+    """Names and values in turn, of the arguments that may be paths on the node."""
+    model, draft = case.params["model"], case.params.get(ENGINE_ARGS + _DRAFT)
+    paths: dict[str, Value] = {}
+    for name, given in {"model_path": model, _DRAFT: draft}.items():
+        if given and has_dummy_weights(case):
+            paths[name] = Attachment(draft_folder(given) if name == _DRAFT else "model")
+        elif given:
+            paths[name] = str(local_model(given, case.base) or given)
+    if _makes_up_tokenizer(case) and f"{ENGINE_ARGS}tokenizer_path" not in case.params:
+        paths["tokenizer_path"] = Attachment("tokenizer")
+    return [word for pair in paths.items() for word in pair]
 
 
 def _arguments(case: Case, workload: Workload) -> dict[str, Any]:
@@ -78,6 +108,8 @@ def _arguments(case: Case, workload: Workload) -> dict[str, Any]:
         }
     if workload.mode == "server":
         arguments["served_model_name"] = params["model"].replace(":", "-")  # A colon names a LoRA.
+    elif has_dummy_weights(case) and not is_multimodal(case):
+        arguments["skip_tokenizer_init"] = True
     return with_engine_args(arguments | _graph_arguments(case), case)
 
 
@@ -105,6 +137,10 @@ def misfit(case: Case) -> tuple[str, str] | None:
             return ENGINE_ARGS + name, f"it sets both {twin} and {ENGINE_ARGS}{name}. Keep {twin}."
     if params.get("sleep") and given.get("enable_memory_saver") is False:
         return "sleep", f"sleep needs the memory saver. Remove {ENGINE_ARGS}enable_memory_saver."
+    if "prompt_logprobs" in params and case.workload.mode == "server" and not case.workload.load:
+        return "prompt_logprobs", "SGLang's completions API lacks it. Remove `mode: server`."
+    if not isinstance(given.get(_DRAFT, ""), str):
+        return ENGINE_ARGS + _DRAFT, f"{ENGINE_ARGS}{_DRAFT} is a model's name or folder."
     if params.get("dp", 1) > 1 and given.get("attn_dp_size", 1) != 1:
         return "dp", (
             f"SGLang cannot have both dp and {ENGINE_ARGS}attn_dp_size, which divides the tp "

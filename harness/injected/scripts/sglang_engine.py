@@ -10,19 +10,17 @@ from typing import Any
 import vram_probe
 from vram_probe.recorder import recorder
 
-from .sglang_setup import server_arguments
+from .sglang_setup import require_room, server_arguments
 from .traffic import Traffic
 
 
-def main(order: dict[str, Any], model: str, port: str) -> None:
+def main(order: dict[str, Any], port: str, *paths: str) -> None:
     import sglang
 
-    arguments = order["arguments"]
-    if arguments["load_format"] == "dummy":
-        arguments = {"skip_tokenizer_init": True, **arguments}
     traffic = Traffic(**order["requests"])
     for restarts_left in reversed(range(order["restarts"] + 1)):
-        engine = sglang.Engine(server_args=server_arguments(arguments, model, port))
+        engine = sglang.Engine(server_args=server_arguments(order["arguments"], port, paths))
+        require_room(engine.tokenizer_manager, traffic)
         _run_rounds(engine, traffic, order["rounds"], order["sleep"])
         if restarts_left:
             engine.shutdown()
@@ -39,17 +37,45 @@ def _run_rounds(engine: Any, traffic: Traffic, rounds: int | None, sleep: int) -
 
 
 def _serve(engine: Any, traffic: Traffic) -> None:
-    prompt_len, output_len = traffic.lengths(engine.tokenizer_manager.context_len)
+    manager = engine.tokenizer_manager
+    prompt_len, output_len = traffic.lengths(manager.context_len)
     sampling: dict[str, Any] = traffic.sampling
     options: dict[str, Any] = {}
     if (top := sampling.pop("prompt_logprobs", None)) is not None:
         options = {"return_logprob": True, "logprob_start_len": 0, "top_logprobs_num": top}
     options["sampling_params"] = {"max_new_tokens": output_len, "ignore_eos": True, **sampling}
-    prompts = traffic.prompts(prompt_len)
+    if traffic.images and not manager.is_generation:
+        raise ValueError("images can only be sent to a model that generates text")
+    prompts: list[Any] = (traffic.conversations if traffic.images else traffic.prompts)(prompt_len)
     for start in range(0, len(prompts), traffic.concurrency):
-        answers = engine.generate(input_ids=prompts[start : start + traffic.concurrency], **options)
-        for answer in answers:
+        batch = prompts[start : start + traffic.concurrency]
+        if not manager.is_generation:
+            _embed(engine, batch)
+            continue
+        inputs = _with_images(manager, batch) if traffic.images else {"input_ids": batch}
+        for answer in engine.generate(**inputs, **options):
             _check(answer["meta_info"], output_len)
+
+
+def _embed(engine: Any, prompts: list[list[int]]) -> None:
+    """`Engine.encode` takes only text."""
+    from sglang.srt.managers.io_struct import EmbeddingReqInput
+
+    answers = engine.tokenizer_manager.generate_request(EmbeddingReqInput(input_ids=prompts), None)
+    engine.loop.run_until_complete(answers.__anext__())
+
+
+def _with_images(manager: Any, chats: list[list[dict[str, Any]]]) -> dict[str, Any]:
+    texts, images = [], []
+    for [message] in chats:
+        urls = [part["image_url"]["url"] for part in message["content"] if "image_url" in part]
+        parts = [{"type": "image"} if "image_url" in part else part for part in message["content"]]
+        chat = [{**message, "content": parts}]
+        texts.append(
+            manager.processor.apply_chat_template(chat, add_generation_prompt=True, tokenize=False)
+        )
+        images.append(urls)
+    return {"prompt": texts, "image_data": images}
 
 
 def _check(answer: dict[str, Any], wanted: int) -> None:

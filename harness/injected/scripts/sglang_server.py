@@ -7,14 +7,26 @@ import os
 import sys
 from typing import Any
 
-from .sglang_setup import server_arguments
+from vram_probe.wrapping import around
+
+from .sglang_setup import require_room, server_arguments
+from .traffic import Traffic
 
 
-def main(order: dict[str, Any], model: str, port: str) -> None:
+def main(order: dict[str, Any], port: str, *paths: str) -> None:
     from sglang.launch_server import run_server
+    from sglang.srt.entrypoints.engine import Engine
     from sglang.srt.utils import kill_process_tree
 
-    arguments = server_arguments(order["arguments"], model, port)
+    def launch(call: Any, *args: Any, **kwargs: Any) -> Any:
+        started = call(*args, **kwargs)
+        if hasattr(started[0], "context_len"):  # Several tokenizers have a router in their place.
+            require_room(started[0], Traffic(**order["requests"]))
+        return started
+
+    if order["requests"]:
+        around(Engine, "_launch_subprocesses", launch)
+    arguments = server_arguments(order["arguments"], port, paths)
     try:
         run_server(arguments)
     finally:

@@ -7,7 +7,17 @@ import difflib
 import inspect
 import json
 import shlex
+from collections.abc import Sequence
 from typing import Any, NoReturn
+
+from .traffic import Traffic
+
+#: How far the longest prompt that SGLang takes lies below the longest request.
+_PROMPT_MARGIN = 5
+
+
+class KVCacheTooSmall(Exception):
+    pass
 
 
 class _Parser(argparse.ArgumentParser):
@@ -15,16 +25,17 @@ class _Parser(argparse.ArgumentParser):
         raise ValueError(f"SGLang refuses its arguments: {message}")
 
 
-def server_arguments(arguments: dict[str, Any], model: str, port: str) -> Any:
+def server_arguments(arguments: dict[str, Any], port: str, paths: Sequence[str]) -> Any:
+    """`paths` are more arguments, with names and values in turn."""
     from sglang.srt.server_args import ServerArgs
 
     parser = _Parser(allow_abbrev=False)
     ServerArgs.add_cli_args(parser)
     flags = {flag: action for action in parser._actions for flag in action.option_strings}
     # Offline too, since SGLang derives its other ports from this one.
-    words = ["--model-path", model, "--host", "127.0.0.1", "--port", port]
+    words = ["--host", "127.0.0.1", "--port", port]
     fields = {}
-    for name, value in arguments.items():
+    for name, value in {**arguments, **dict(zip(paths[::2], paths[1::2]))}.items():  # noqa: B905
         flag = f"--{name.replace('_', '-')}"
         action = flags.get(flag)
         if action and action.nargs != 0:
@@ -42,6 +53,18 @@ def server_arguments(arguments: dict[str, Any], model: str, port: str) -> Any:
     parsed = parser.parse_args(words)
     vars(parsed).update(fields)
     return ServerArgs.from_cli_args(parsed)
+
+
+def require_room(manager: Any, traffic: Traffic) -> None:
+    """SGLang starts with any cache, and then refuses or shortens the requests that overflow it."""
+    prompt_len, output_len = traffic.lengths(manager.context_len)
+    longest = manager.max_req_input_len + _PROMPT_MARGIN
+    fits = prompt_len + max(output_len, _PROMPT_MARGIN) < longest
+    if traffic.num_prompts and not fits and longest + 1 < manager.context_len:
+        raise KVCacheTooSmall(
+            f"the KV cache has room for {longest + 1} tokens, too few for a request of "
+            f"{prompt_len + output_len}"
+        )
 
 
 def _word(value: object) -> str:
