@@ -2,7 +2,7 @@
 
     python benchmarks/search.py [SEEDS]
 
-Points are run one at a time, and the two ends are counted. No GPU is involved.
+Points are run one at a time, and every launch counts. No GPU is involved.
 """
 
 import random
@@ -107,16 +107,42 @@ def misleading(rng: random.Random) -> Curve:
     return reporting(rng, figures.__getitem__)
 
 
-def graphs(rng: random.Random, shared_pool: bool) -> Curve:
+def model(rng: random.Random, phases: int) -> Curve:
+    """Weights, and phases that each hold tensors of a fixed size and tensors that grow."""
+    weights, reach = rng.uniform(0.2, 0.7) * ROOM, rng.uniform(5, 990)
+    needs = {}
+    for phase in range(phases):
+        fixed, shares = rng.uniform(0, 0.2) * ROOM, [rng.random() for _ in range(6)]
+        rate = (ROOM - weights - fixed) / (reach * rng.uniform(1, 1 + phase)) / sum(shares)
+        needs[f"phase{phase}"] = weights + fixed, [rate * share for share in shares]
+
+    def read(index: int) -> Reading:
+        spare: dict[str, float] = {}
+        for phase, (used, rates) in needs.items():
+            for rate in rates:
+                if (used := used + rounded(rate * (index + 1))) > ROOM:
+                    return Reading("fail", spare={phase: ROOM - used})
+            spare[phase] = ROOM - used
+        return Reading("pass", spare=spare, used=ROOM - min(spare.values()))
+
+    return Curve(1000, read, Extrapolation(lambda index: index + 1))
+
+
+def power(rng: random.Random, exponent: float) -> Curve:
+    return growing(rng, lambda index: (index + 1) ** exponent, requests=8)
+
+
+def graphs(rng: random.Random, shared_pool: bool, set_up: float = 0, jitter: float = 0.1) -> Curve:
     """67 sizes, captured largest first. Each costs the driver about the same."""
     sizes, each = DEFAULT_SIZES, rng.uniform(8, 48) * MiB
-    driver = {size: each * rng.uniform(0.9, 1.1) for size in sizes}
+    driver = {size: each * rng.uniform(1 - jitter, 1 + jitter) for size in sizes}
     per_token = rng.uniform(0.05, 0.5) * MiB
 
     def costs(index: int) -> dict[int, float]:
         pooled = {sizes[index]} if shared_pool else set(sizes)
         return {
-            size: rounded(driver[size]) + rounded(per_token * size * (size in pooled))
+            size: rounded(driver[size] + set_up * (size == sizes[index]))
+            + rounded(per_token * size * (size in pooled))
             for size in reversed(sizes[: index + 1])
         }
 
@@ -149,6 +175,15 @@ CURVES: dict[str, Callable[[random.Random], Curve]] = {
     "flat": partial(reporting, spare=lambda index: GiB),
     "misleading": misleading,
 }
+#: Written after the aiming rule was settled. Do not change the rule to suit these.
+HELD_OUT: dict[str, Callable[[random.Random], Curve]] = {
+    "67 graph sizes, a set-up cost": partial(graphs, shared_pool=True, set_up=64 * MiB),
+    "67 graph sizes, uneven": partial(graphs, shared_pool=True, jitter=0.4),
+    "weights and one phase": partial(model, phases=1),
+    "weights and three phases": partial(model, phases=3),
+    "power of 0.8": partial(power, exponent=0.8),
+    "power of 1.3": partial(power, exponent=1.3),
+}
 
 
 def search(curve: Curve, aim: Aim, width: int = 1) -> tuple[list[Edge], list[Sequence[int]]]:
@@ -159,7 +194,8 @@ def search(curve: Curve, aim: Aim, width: int = 1) -> tuple[list[Edge], list[Seq
         rounds.append(points)
         return [curve.read(point) for point in points]
 
-    return find_edges(evaluate, curve.count, aim, width=width), rounds
+    opening = getattr(aim, "opening", None)
+    return find_edges(evaluate, curve.count, aim, width=width, opening=opening), rounds
 
 
 def launches(curve: Curve, aim: Aim) -> int:
@@ -170,7 +206,7 @@ def main(seeds: int = 500) -> None:
     print(
         f"{'curve':30}{'median':>8}{'most':>6}{'plain median':>14}{'most':>6}{'worst excess':>14}"
     )
-    for name, make in CURVES.items():
+    for name, make in (CURVES | HELD_OUT).items():
         curves = [make(random.Random(seed)) for seed in range(seeds)]
         aimed = [launches(curve, curve.aim) for curve in curves]
         plain = [launches(curve, blind) for curve in curves]

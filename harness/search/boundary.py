@@ -85,7 +85,7 @@ def _search(runner: Runner, question: Question, jobs: int | None, peers: int) ->
     aim = aim_for(case, axis, launcher.capacity)
     with launcher.recording(question.subject):
         try:
-            edges = find_edges(evaluate, axis.count, aim, question.repeat, width)
+            edges = find_edges(evaluate, axis.count, aim, question.repeat, width, aim.opening)
         except Inconclusive as doubt:
             search.inconclusive = _REASONS[doubt.reason].format("; ".join(map(told, doubt.points)))
             return search

@@ -9,7 +9,7 @@ from harness.results.failure import Failure
 from harness.results.model import CaseResult, RankResult
 from harness.search.algorithms.aim import Extrapolation
 from harness.search.algorithms.graphs import GraphAim
-from harness.search.algorithms.reading import Aim, Reading
+from harness.search.algorithms.reading import Reading
 
 #: The gauges are each phase's headroom, and these two.
 _CACHE = "kv_cache_too_small"
@@ -18,7 +18,7 @@ _FROM_CAPTURE = ("capture", "warmup", "serve", "unknown")
 _FROM_CACHE = ("kv_cache", *_FROM_CAPTURE)
 
 
-def aim_for(case: Case, axis: Axis, capacity: int) -> Aim:
+def aim_for(case: Case, axis: Axis, capacity: int) -> GraphAim | Extrapolation:
     """Some parameters have a known price, so that one launch is enough to aim by."""
     slopes: dict[str, float] = {}
     if axis.param == GRAPH_CUT:

@@ -67,12 +67,13 @@ def test_each_curve_gives_the_true_edge_either_way_round(name):
 )
 def test_the_median_search_is_short(name):
     curves = [CURVES[name](random.Random(seed)) for seed in range(1000, 1101)]
-    assert median(launches(c, c.aim) for c in curves) <= (5 if curves[0].count == 67 else 6)
+    assert median(launches(c, c.aim) for c in curves) <= (3 if curves[0].count == 67 else 6)
 
 
 @seeded
-@given(st.integers(2, 5000), st.randoms(use_true_random=False), st.booleans())
-def test_no_aim_costs_more_than_two_launches_above_plain_bisection(count, rng, rising):
+@given(st.integers(2, 40) | st.integers(2, 5000), st.integers(), st.booleans(), st.booleans())
+def test_no_aim_costs_more_than_two_launches_above_plain_bisection(count, seed, rising, ends_first):
+    rng = random.Random(seed)
     lower = rng.randrange(count - 1)
     sides = (PASS, FAIL) if rising else (FAIL, PASS)
     readings = [sides[index > lower] for index in range(count)]
@@ -80,6 +81,7 @@ def test_no_aim_costs_more_than_two_launches_above_plain_bisection(count, rng, r
     def wild(seen, passing, failing):
         return rng.choice([None, passing, failing, rng.randint(*sorted((passing, failing)))])
 
+    wild.opening = None if ends_first else rng.randrange(count) if rising else 0
     edges, rounds = over(readings, wild)
     assert edges == [Edge(lower, lower + 1) if rising else Edge(lower + 1, lower)]
     assert sum(map(len, rounds)) <= plain_bisection(count, lower) + 2
@@ -159,7 +161,7 @@ def test_a_growing_phase_is_seen_behind_a_tighter_flat_one():
         spare = {"profile": 10, "serve": 700.5 - index}
         return Reading("pass", spare=spare) if index <= 700 else Reading("fail", spare={"serve": 0})
 
-    assert launches(Curve(1000, read, blind), Extrapolation()) == 5
+    assert launches(Curve(1000, read, blind), Extrapolation()) == 4
 
 
 def test_one_pass_is_enough_where_all_memory_grows_with_the_value():
@@ -167,4 +169,17 @@ def test_one_pass_is_enough_where_all_memory_grows_with_the_value():
         spare = {"run": max(150.5 - (index + 1), 0)}
         return Reading("pass" if index < 150 else "fail", spare=spare, used=index + 1)
 
-    assert launches(Curve(1000, read, blind), Extrapolation(lambda index: index + 1)) == 4
+    assert launches(Curve(1000, read, blind), Extrapolation(lambda index: index + 1)) == 3
+
+
+@pytest.mark.parametrize("opening", [0, 4])
+def test_an_opening_launch_leaves_the_answers_that_need_the_ends_as_they_are(opening):
+    def aim(readings, passing, failing):
+        return passing
+
+    aim.opening = opening
+    assert doubt([PASS] * 9, aim=aim) == ("both_pass", (0, 8))
+    assert doubt([FAIL] * 9, aim=aim) == ("both_fail", (0, 8))
+    assert doubt([PASS] * 8 + [BROKEN], aim=aim) == ("broken", (8,))
+    assert over([FAIL] * 2 + [PASS] * 7, aim)[0] == [Edge(2, 1)]
+    assert over([STARVED] * 5 + [PASS] * 2 + [FAIL] * 2, aim)[0] == [Edge(5, 4), Edge(6, 7)]

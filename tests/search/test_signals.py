@@ -64,8 +64,9 @@ def test_graph_costs_lead_to_the_largest_size(tmp_path, largest_first, pieces, f
             asked.extend(points)
             return signals.read([(cases[point], result(costs(point), room)) for point in points])
 
-        [found] = find_edges(evaluate, axis.count, aim_for(case, axis, 0))
+        aim = aim_for(case, axis, 0)
+        [found] = find_edges(evaluate, axis.count, aim, opening=aim.opening)
         assert found.last_pass == edge
         return len(asked)
 
-    assert median(map(launches, range(1, 66, 6))) <= 5
+    assert median(map(launches, range(1, 66, 6))) <= 4

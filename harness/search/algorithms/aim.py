@@ -8,11 +8,14 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 from harness.search.algorithms.reading import Reading
 
 #: Distance from the nearest pass towards the failure, and the room left there.
 Point = tuple[float, float]
+#: The share of a range that lies between the first two launches, at the least.
+_SCOUT = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,8 @@ class Extrapolation:
     position: Callable[[int], float] = float
     #: Change in a gauge per unit of position, where that is known before anything has run.
     slopes: Mapping[str, float] = field(default_factory=dict)
+    #: The point to launch first. Only the lowest shows whether there may be two edges.
+    opening: ClassVar[int] = 0
 
     def __call__(self, readings: Mapping[int, Reading], passing: int, failing: int) -> int | None:
         sign = 1 if failing > passing else -1
@@ -39,7 +44,7 @@ class Extrapolation:
                     side.setdefault(gauge, []).append((distance(index), spare))
 
         width = distance(failing)
-        used = readings[passing].used
+        used = readings[passing].used if passing in readings else None
         # No slope is steeper than if every tensor grew in proportion to the value.
         steepest = -used / origin if used and sign > 0 and origin > 0 else None
         roots = (
@@ -53,6 +58,12 @@ class Extrapolation:
             for gauge in {*passes, *failures}
         )
         root = min((root for root in roots if root is not None), default=math.inf)
+        if root == math.inf and list(readings) == [passing] and passes:
+            # A slope takes a second pass: far enough on that rounding does not spoil it.
+            least = min(points[0][1] for points in passes.values())
+            root = min(max(-least / steepest if steepest else 0, width * _SCOUT), width)
+        elif failing not in readings and len(readings) == 2 and width < root < math.inf:
+            root = width / 2  # Two points cannot show a bend that brings the edge into the range.
         if root > 2 * width:
             return None  # The failure is not one that the gauges foresaw.
         inside = range(passing + sign, failing, sign)

@@ -6,6 +6,7 @@ aim ends a search in two launches, and a bad one costs little.
 """
 
 from bisect import bisect_left, bisect_right
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -38,11 +39,13 @@ def narrow(
     failing: int,
     aim: Aim = blind,
     width: int = 1,
+    allowance: "Allowance | None" = None,
 ) -> Edge:
     """Adds to `readings`. With a `width` above 1, a round may hold that many points."""
     sign = 1 if failing > passing else -1
-    allowance = Allowance(*sorted((passing, failing)))
+    allowance = allowance or Allowance(min(passing, failing), max(passing, failing))
     aimed_rounds = 0
+    passing, failing = _nearest(readings, passing, failing)
     while (gap := abs(failing - passing)) > 1:
         guess = aim(readings, passing, failing)
         offset = None if guess is None else sign * (guess - passing)
@@ -59,13 +62,19 @@ def narrow(
         if broken := sorted(index for index in readings if low < index < high):
             points = [_around(broken, points[0], low, high)]
         readings.update(zip(points, evaluate(points), strict=True))
-
-        seen = sorted((index for index in readings if low < index < high), reverse=sign < 0)
-        failing = next((i for i in seen if readings[i].verdict == "fail"), failing)
-        passing = next((i for i in reversed(seen) if readings[i].verdict == "pass"), passing)
-        if sign * (failing - passing) < 0:
-            raise Inconclusive("contradiction", failing, passing)
+        passing, failing = _nearest(readings, passing, failing)
     return Edge(passing, failing)
+
+
+def _nearest(readings: dict[int, Reading], passing: int, failing: int) -> tuple[int, int]:
+    """The pass and the failure that lie closest together, from these two inwards."""
+    sign = 1 if failing > passing else -1
+    seen = sorted((i for i in readings if i in range(passing, failing, sign)), reverse=sign < 0)
+    failing = next((i for i in seen if readings[i].verdict == "fail"), failing)
+    passing = next(i for i in reversed(seen) if readings[i].verdict == "pass")
+    if sign * (failing - passing) < 0:
+        raise Inconclusive("contradiction", failing, passing)
+    return passing, failing
 
 
 class Allowance:
@@ -73,21 +82,27 @@ class Allowance:
 
     Plain bisection is a binary tree whose leaves are the possible edges. On the tree's last level
     each takes one slot, or two if it is found a launch sooner. With n launches left, 2**n slots
-    can be told apart.
+    can be told apart. Plain bisection also launches both ends, so each that is still `unread` is
+    one more launch to spend, but one is kept back for as long as the edge may lie beside it.
     """
 
-    def __init__(self, low: int, high: int) -> None:
+    def __init__(self, low: int, high: int, unread: Collection[int] = ()) -> None:
         self._ends = low, high
+        self._unread = set(unread)
         self._slots = 1 << (high - low - 1).bit_length()
-        self._reach = self._slots << SLACK
+        self._reach = self._slots << (SLACK + len(unread))
 
     def spend(self, wanted: int, low: int, high: int) -> int:
         """The allowed point between `low` and `high` that is nearest to `wanted`."""
         self._reach //= 2
+        if wanted in self._unread:
+            self._unread.remove(wanted)
+            return wanted
+        below, above = (self._reach >> (end in self._unread) for end in (low, high))
         inside = range(low + 1, high)
         start, end = self._slot(low) & ~1, self._slot(high)
-        first = bisect_left(inside, end - self._reach, key=lambda index: self._slot(index) & ~1)
-        last = bisect_right(inside, start + self._reach, key=self._slot) - 1
+        first = bisect_left(inside, end - above, key=lambda index: self._slot(index) & ~1)
+        last = bisect_right(inside, start + below, key=self._slot) - 1
         if first > last:
             return (low + high) // 2  # Crashes have used the allowance up.
         return min(max(wanted, inside[first]), inside[last])

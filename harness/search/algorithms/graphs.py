@@ -17,6 +17,11 @@ class GraphAim:
     #: The gauges that lose a byte for each byte of graphs.
     gauges: Sequence[str]
 
+    @property
+    def opening(self) -> int:
+        """Fewer graphs never need more, and half of the list prices the rest."""
+        return (len(self.cuts) - 1) // 2
+
     def __call__(self, readings: Mapping[int, Reading], passing: int, failing: int) -> int | None:
         # Even a launch that failed has priced every size that it got through.
         captures = [reading.captured for reading in readings.values() if reading.captured]
@@ -51,6 +56,8 @@ def _totals(sizes: Sequence[int], captures: Sequence[Mapping[int, float]]) -> di
     small, large = min(firsts), max(firsts)
     least, most = (max(firsts[size] - base - rate * size, 0) for size in (small, large))
     growth = max(most - least, 0) / max(large - small, 1)
+    if small == large > max(later, default=large):
+        growth = most / large  # One launch cannot tell the two apart, and the pool is the larger.
 
     totals, total = {}, 0.0
     for size in sizes:
