@@ -4,7 +4,7 @@ INSTALLED := .venv/.installed
 # Where CI is set, the suites refuse to fall back on emulated GPUs, so ask for them.
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile --emulate 4xL4
 
-.PHONY: bytecode install demo docs test test-all test-fast test-vllm test-install accuracy lint
+.PHONY: bytecode install demo docs test test-all test-fast test-vllm test-sglang test-install accuracy lint
 
 install: $(INSTALLED)
 
@@ -24,10 +24,10 @@ test: bytecode
 	$(PYTEST)
 
 test-all: bytecode
-	$(PYTEST) --exhaustive -m "not vllm"
+	$(PYTEST) --exhaustive -m "not vllm and not sglang"
 
 test-fast: bytecode
-	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow and not vllm and not install" tests
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "not slow and not vllm and not sglang and not install" tests
 
 docs: $(INSTALLED)
 	$(BIN)/python docs/generate.py
@@ -35,6 +35,9 @@ docs: $(INSTALLED)
 
 test-vllm: $(INSTALLED)
 	$(BIN)/pytest tests/vllm -m vllm
+
+test-sglang: $(INSTALLED)
+	$(BIN)/pytest tests/sglang -m sglang
 
 test-install: $(INSTALLED)
 	$(BIN)/pytest tests/install -m install
