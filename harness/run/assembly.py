@@ -15,6 +15,7 @@ from harness.measure.marginal import mark_headroom, mark_marginal
 from harness.measure.plausibility import check_figures
 from harness.measure.ranks import derive_ranks, result_of
 from harness.measure.teardown import add_retained
+from harness.measure.weights import check_weights
 from harness.metrics import METRICS, Metrics
 from harness.results.model import CaseResult, Environment, RankResult
 from harness.run.lifetime import add_lifetime
@@ -54,6 +55,7 @@ def assemble(
             measured.metrics.caught_ooms = measured.caught_ooms
             measured.metrics.oom_deaths = sum(death.trace is rank.trace for death in deaths)
     doubts = check_figures(ranks, results, folder / "logs", finished=status == "pass")
+    doubts += check_weights(traces, results)
     result = CaseResult(
         id=case.id,
         params=case.params,

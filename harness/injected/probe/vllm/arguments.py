@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import enum
 import re
@@ -131,5 +132,5 @@ def _changed(config: Any, defaults: dict[str, Any]) -> dict[str, Any]:
         elif value == "" and usual is None:  # The command line's way to leave it unset.
             continue
         if value is not None and value != usual and is_json(value):
-            changed[name] = value
+            changed[name] = copy.deepcopy(value)  # vLLM adds its own objects to some tables.
     return changed
