@@ -95,11 +95,14 @@ def _add_processor(files: Files) -> Iterator[str]:
         if "chat_template.json" in files:
             del made["chat_template.jinja"]
     if not has_processor:
-        made["preprocessor_config.json"] = as_file(processor.images)
+        if processor.code:
+            made[processor.code.name] = processor.code.read_bytes()
+        else:
+            made["preprocessor_config.json"] = as_file(processor.images)
         if processor.videos:
             made["video_preprocessor_config.json"] = as_file(processor.videos)
     files.update(made)
-    if "processor_config.json" not in files:
+    if "processor_config.json" not in files and not (has_processor and processor.code):
         files["processor_config.json"] = as_file(processor.settings)
     if has_processor:
         yield f"{names}. A made-up tokenizer stood in, with the config's special tokens."

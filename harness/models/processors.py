@@ -6,7 +6,10 @@ release, and each `assumed` says so.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
+
+from harness import injected
 
 Table = dict[str, Any]
 
@@ -25,6 +28,8 @@ class Processor:
     videos: Table | None = None
     #: For tokenizer_config.json.
     tokenizer: Table = field(default_factory=dict)
+    #: A module of ours that stands in for the model's own code.
+    code: Path | None = None
 
 
 def processor_of(config: Table) -> Processor | None:
@@ -134,6 +139,24 @@ def _llama4(config: Table, vision: Table) -> Processor:
     )
 
 
+def _kimi_vl(config: Table, vision: Table) -> Processor:
+    code, patches = Path(injected.__file__).parent / "scripts" / "moonvit_processor.py", 4096
+    sizes = {
+        "patch_size": vision.get("patch_size", 14),
+        "merge_kernel_size": vision.get("merge_kernel_size", [2, 2]),
+        "in_token_limit": patches,
+    }
+    return Processor(
+        {"auto_map": {"AutoProcessor": f"{code.stem}.MoonViTProcessor"}, "sizes": sizes}
+        | {"processor_class": "MoonViTProcessor"},
+        {},
+        {"<|media_pad|>": config.get("media_placeholder_token_id", 163605)},
+        "<|media_pad|>",
+        f"images of up to {patches:,} patches",
+        code=code,
+    )
+
+
 def _qwen(name: str, patch: int, tokens: tuple[int, int], video_tokens: int) -> "_Family":
     """`tokens` are the fewest and the most that an image may become."""
 
@@ -175,6 +198,7 @@ _FAMILIES: dict[str, _Family] = {
     "mistral3": _pixtral,
     "gemma3": _gemma3,
     "llama4": _llama4,
+    "kimi_vl": _kimi_vl,
     "qwen2_vl": _qwen("Qwen2VLProcessor", 14, (4, 16384), 16384),
     "qwen2_5_vl": _qwen("Qwen2_5_VLProcessor", 14, (4, 16384), 16384),
     **dict.fromkeys(
