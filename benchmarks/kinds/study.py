@@ -26,21 +26,19 @@ STUDY = yaml.safe_load((HERE / "kinds.yaml").read_text())
 TITLES = {"vllm": "vLLM", "sglang": "SGLang"}
 
 
-def write_matrix(engine: str, release: str, kinds: list[str], folder: Path) -> Path:
-    """A case for each kind, in that order, with its model beside the matrix."""
-    include = []
-    for name in kinds:
-        kind = STUDY["kinds"][name]
-        for path, key in ((name, "config"), (f"{name}/draft", "draft")):
-            if key in kind:
-                (folder / path).mkdir(parents=True, exist_ok=True)
-                (folder / path / "config.json").write_text(json.dumps(kind[key], indent=1))
-        params = STUDY["params"] | STUDY["engines"][engine] | {"model": f"./{name}"}
-        include.append(params | kind.get("params", {}) | kind.get(engine, {}))
+def write_matrix(engine: str, release: str, name: str, folder: Path) -> Path:
+    """A matrix of that one kind, with its model beside it."""
+    kind = STUDY["kinds"][name]
+    for path, key in ((name, "config"), (f"{name}/draft", "draft")):
+        if key in kind:
+            (folder / path).mkdir(parents=True, exist_ok=True)
+            (folder / path / "config.json").write_text(json.dumps(kind[key], indent=1))
+    params = STUDY["params"] | STUDY["engines"][engine] | {"model": f"./{name}"}
+    params |= kind.get("params", {}) | kind.get(engine, {})
     workload = {"kind": engine, "requires": [f"{engine}=={release}"]}
-    matrix = {"workload": workload, "include": include, "timeout": "15m"}
-    (folder / "matrix.yaml").write_text(yaml.safe_dump(json.loads(json.dumps(matrix))))
-    return folder / "matrix.yaml"
+    file = folder / f"{name}.yaml"
+    file.write_text(yaml.safe_dump({"workload": workload, "params": params, "timeout": "15m"}))
+    return file
 
 
 def outcome(result: CaseResult) -> dict[str, Any]:
@@ -85,20 +83,19 @@ def page() -> str:
     return re.sub(r"^\| Kind \|.*\n(\|.*\n)*", lambda _: table(), PAGE.read_text(), flags=re.M)
 
 
-def run(requirement: str, kinds: list[str], out: Path) -> bool:
+def run(requirement: str, name: str, out: Path) -> bool:
+    """Stores the outcome at once, so that a study that is cut short keeps what it has."""
     engine, _, release = requirement.partition("==")
     folder = out / f"{engine}-{release}"
-    matrix = load_matrix(write_matrix(engine, release, kinds, folder))
-    options = Options(emulate=f"1x{STUDY['card']}", out=folder / "run")
-    results = run_matrix(matrix, options).cases
-    ran = {Path(result.params["model"]).name: outcome(result) for result in results}
-    for name, each in ran.items():
-        print(f"{name}: {cell(each)}", each["failure"] or "", *each["notes"], sep="\n  ")
+    matrix = load_matrix(write_matrix(engine, release, name, folder))
+    options = Options(emulate=f"1x{STUDY['card']}", out=folder / name / "run")
+    [ran] = map(outcome, run_matrix(matrix, options).cases)
+    print(f"{name}: {cell(ran)}", *filter(None, [ran["failure"], *ran["notes"]]), sep="\n  ")
 
     file = HERE / "results" / f"{engine}-{release}.json"
     kept = json.loads(file.read_text()) if file.exists() else {}
-    file.write_text(json.dumps(kept | ran, indent=1, sort_keys=True) + "\n")
-    return all(cell(each).startswith("Runs") for each in ran.values())
+    file.write_text(json.dumps(kept | {name: ran}, indent=1, sort_keys=True) + "\n")
+    return cell(ran).startswith("Runs")
 
 
 def main() -> int:
@@ -109,9 +106,11 @@ def main() -> int:
     options = parser.parse_args()
     if options.engine and not re.fullmatch(rf"({'|'.join(TITLES)})==[\w.]+", options.engine):
         parser.error(f"name one of {', '.join(TITLES)} with its release, as in vllm==0.19.0")
-    passed = run(options.engine, options.k, options.out) if options.engine else True
-    PAGE.write_text(page())
-    return not passed
+    try:
+        passed = [run(options.engine, name, options.out) for name in options.k if options.engine]
+    finally:
+        PAGE.write_text(page())
+    return not all(passed)
 
 
 if __name__ == "__main__":
