@@ -11,7 +11,8 @@ allocator    kind: something other than the caching allocator as its model knows
 graph_freed  graph
 report       figures, from the engine
 engine       name, variables
-arguments    params (as a matrix has them), defaults (of the rest), variables, model_config, python
+arguments    params (as a matrix has them), defaults (of the rest), variables, model_config, python,
+             quantized_apart (a file other than the config says so)
 compile_cache  state (cold, warm or null)
 error        fatal, where (phase, size, mode, time), chain (exceptions, root cause first)
 lines        gpu, rows (file, line, function, source, peak live bytes); with --stacks

@@ -8,6 +8,7 @@ from typing import Any
 
 from harness.matrix.parameters import ENGINE_ARGS
 from harness.measure.events import Event, Trace
+from harness.models.files import quantization_in
 from harness.models.weights import implied_weights
 from harness.results.model import RankResult
 from harness.units import MiB, format_size
@@ -39,6 +40,8 @@ def _setup(event: Event) -> tuple[dict[str, Any], dict[str, Any]]:
         config = json.loads(event["model_config"] or "{}")
     except ValueError:
         config = {}
+    if event.get("quantized_apart") and not quantization_in(config):
+        config["quantization_config"] = {"quant_method": "modelopt"}
     return config, event["defaults"] | event["params"]
 
 

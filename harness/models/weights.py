@@ -15,8 +15,17 @@ _FAMILIES = re.compile(
     r"(llama|mistral|mixtral|gemma[23]?|phi3|granite(moe)?|olmo2|glm4(_moe)?|gpt_oss"
     r"|deepseek_v[23]|kimi_(k2|vl)|qwen(2|2_5|3)(_vl)?(_moe)?)(_text)?"
 )
-#: What a family means by leaving `head_dim` out, where that is not the usual quotient.
-_HEAD_DIMS = {"gemma": 256, "gemma2": 256, "gemma3_text": 256, "qwen3": 128, "glm4": 128}
+#: What a family means by leaving a size out, as Gemma 3's published configs do.
+_DEFAULTS: dict[str, Table] = {
+    **{family: {"head_dim": 256} for family in ("gemma", "gemma2")},
+    **{family: {"head_dim": 128} for family in ("qwen3", "glm4")},
+    "gemma3_text": {
+        "head_dim": 256,
+        "num_attention_heads": 8,
+        "num_key_value_heads": 4,
+        "vocab_size": 262208,
+    },
+}
 _SIZES = ("hidden_size", "num_hidden_layers", "num_attention_heads")
 _EXPERT_COUNTS = ("num_experts", "num_local_experts", "n_routed_experts")
 _BITS = {"fp8": 8, "fbgemm_fp8": 8, "mxfp4": 4}
@@ -65,6 +74,7 @@ def _implied(config: Table, width: int, method: str | None) -> ImpliedWeights | 
     text = {k: v for k, v in (config | config.get("text_config", {})).items() if v is not None}
     if not _FAMILIES.fullmatch(text["model_type"]):
         return None
+    text = _DEFAULTS.get(text["model_type"], {}) | text
     counts, table = _counts(text), text["vocab_size"] * text["hidden_size"] * width
     settings = quantization_in(config) or ({"quant_method": method} if method else {})
     name, bits = settings.get("quant_method"), _bits(settings)
@@ -115,8 +125,7 @@ def _counts(text: Table) -> _Counts:
 
 
 def _head_dim(text: Table) -> int:
-    usual = text["hidden_size"] // text["num_attention_heads"]
-    return int(text.get("head_dim") or _HEAD_DIMS.get(text["model_type"], usual))
+    return int(text.get("head_dim") or text["hidden_size"] // text["num_attention_heads"])
 
 
 def _bits(settings: Table) -> list[int]:

@@ -69,10 +69,21 @@ def prepare(attachments: Files, case: Case) -> tuple[Files, list[str]]:
             folder = f"{config.parent}/"
             paths = [path for path in attachments if path.startswith(folder)]
             files = {path.removeprefix(folder): attachments.pop(path) for path in paths}
-            files, lacks = complete(files, config.parts[0], _trusts_code(case))
+            files, lacks = _complete(files, config.parts[0], case)
             attachments |= _under(str(config.parent), files)
             notes += lacks
     return attachments, notes
+
+
+def _complete(files: Files, role: str, case: Case) -> tuple[Files, list[str]]:
+    params = case.params if role == "model" else {}
+    return complete(
+        files,
+        role,
+        code=_trusts_code(case),
+        chat=bool(params.get("images")) and f"{ENGINE_ARGS}chat_template" not in params,
+        method=str(params.get(f"{ENGINE_ARGS}quantization", "")),
+    )
 
 
 def _model_files(case: Case) -> Files:

@@ -50,6 +50,8 @@ def note_settings(
         defaults={name: value for name, value in resolved.items() if name not in params},
         variables=variables,
         model_config=text,
+        # ModelOpt keeps its settings beside the config, and engines find them unasked.
+        quantized_apart=os.path.isfile(os.path.join(model, "hf_quant_config.json")),
         python=sys.executable,
     )
 

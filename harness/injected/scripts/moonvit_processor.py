@@ -43,7 +43,7 @@ class MoonViTProcessor(ProcessorMixin):  # type: ignore[misc]
         return BatchFeature(features)
 
     def _grid(self, width: int, height: int) -> list[int]:
-        """Rows and columns of patches, once it is shrunk to the limit and padded to whole tokens."""
+        """Rows and columns of patches, once shrunk to the limit and padded to whole tokens."""
         side = self.sizes["patch_size"]
         patches = max((width // side) * (height // side), 1)
         scale = min(math.sqrt(self.sizes["in_token_limit"] / patches), 1)
