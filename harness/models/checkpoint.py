@@ -17,7 +17,7 @@ _LONGEST_HEADER = 100 * MiB
 
 def folder_dtypes(folder: Path) -> dict[str, str]:
     """By tensor, from the headers of the weight files. It is empty unless all can be read."""
-    dtypes = {}
+    dtypes: dict[str, str] = {}
     for path in sorted(folder.glob("*.safetensors")):
         try:
             with path.open("rb") as file:

@@ -97,11 +97,16 @@ def _read(path: Path) -> bytes:
 
 @functools.cache
 def _snapshot(name: str, base: Path, code: bool, revision: str | None) -> Path:
-    from huggingface_hub import errors, snapshot_download, utils
+    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub.utils.tqdm import (
+        are_progress_bars_disabled,
+        disable_progress_bars,
+        enable_progress_bars,
+    )
 
     folder = resolve_model(name, base, revision)  # It has the words for each way to fail.
-    if shown := not utils.are_progress_bars_disabled():
-        utils.disable_progress_bars()
+    if shown := not are_progress_bars_disabled():
+        disable_progress_bars()
     try:
         snapshot_download(
             name,
@@ -115,5 +120,5 @@ def _snapshot(name: str, base: Path, code: bool, revision: str | None) -> Path:
         raise MachineFault(f"cannot download {name}'s small files: {error}") from error
     finally:
         if shown:
-            utils.enable_progress_bars()
+            enable_progress_bars()
     return folder

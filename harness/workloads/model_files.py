@@ -55,7 +55,8 @@ def prepare(attachments: Files, case: Case) -> tuple[Files, list[str]]:
     """Cuts the model to `layers`, and makes up for missing files. The notes say what it assumed."""
     if case.workload.kind == "command":
         return attachments, []
-    attachments, notes = dict(attachments), []
+    attachments = dict(attachments)
+    notes: list[str] = []
     if layers := case.params.get("layers"):
         if MODEL_CONFIG not in attachments:
             raise case.settings["layers"].at.error(
