@@ -101,6 +101,52 @@ def test_a_step_that_is_only_the_change_of_wheel_blames_native_code(project):
     assert "native code or a dependency" in found["inconclusive"]
 
 
+SGLANG = """
+    import os, sys, sgl_kernel
+    from sglang.srt.rust_extensions import _server
+    assert os.environ["SGLANG_RUST_BUILD_MODE"] == "never", "cargo: not found"
+    assert sgl_kernel.VERSION == "{kernels}", "sglang-kernel is installed with version"
+    if {need} > 10:
+        sys.exit("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB.")
+"""
+
+
+def test_sglangs_repository_borrows_the_release_that_pins_its_kernels(project, tmp_path):
+    def commit(kernels, need, more=()):
+        return repo.commit(
+            {
+                "python/pyproject.toml": f"dependencies = ['sglang-kernel=={kernels}']",
+                "python/sglang/__init__.py": "",
+                "python/sglang/main.py": SGLANG.format(kernels=kernels, need=need),
+                **dict.fromkeys(more, ""),
+            }
+        )
+
+    repo, call = project
+    write(tmp_path / "m.yaml", MATRIX.replace("engine", "sglang"))
+    good = commit("1", 1)
+    repo.git("tag", "v1")
+    commit("2", 1)
+    culprit = commit("2", 20)
+    later = [f"{folder}/{n}" for n in ("a.cu", "b.rs") for folder in ("rust", "python/sglang/aot")]
+    bad = commit("2", 20, [*later, "rust/c.rs"])
+    repo.git("tag", "v2")
+    uploads = []
+    for n in "12":
+        files = {"sglang/srt/rust_extensions/_server.py": "", "sglang/main.py": "assert False"}
+        kernels = {"sgl_kernel.py": f"VERSION = '{n}'"}
+        uploads += [
+            ("2024-01-01", wheel("sglang", n, "", [f"sglang-kernel=={n}"], files)),
+            ("2024-01-01", wheel("sglang_kernel", n, "", files=kernels)),
+        ]
+    with serve(uploads) as index:
+        found, _ = call("bisect", "commits", "--good", good, "--bad", bad, index=index)
+    assert revisions(found) == [culprit]
+    assert {probe["status"] for probe in found["probes"]} == {"pass", "oom"}
+    borrowed = {p["params"]["revision"]: p["environment"]["borrowed"] for p in found["probes"]}
+    assert (borrowed[good], borrowed[culprit]) == ("sglang==1", "sglang==2")
+
+
 def test_a_fix_is_tried_on_top_of_main(project, tmp_path):
     repo, call = project
     pinned = """

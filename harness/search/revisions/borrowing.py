@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from harness.errors import BadInput
@@ -14,8 +15,6 @@ from harness.packages.borrowed import known_releases
 from harness.packages.index import Release
 from harness.search.revisions.repository import GitError, Repository, git
 
-#: By package, the files by which its own repository is known: its code, and its native sources.
-_ENGINES = {"vllm": ("vllm/__init__.py", "csrc"), "sglang": ("python/sglang", "sgl-kernel")}
 #: What a borrowed wheel does not follow: native sources, and whatever says how to build or install.
 _NATIVE = re.compile(
     r"\.(c|cc|cpp|cxx|cu|cuh|h|hpp|inl|pyx|rs|cmake)$"
@@ -25,9 +24,36 @@ _NATIVE = re.compile(
 _SPEC = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*(?:==\s*(\S+))?\s*")
 
 
+@dataclass(frozen=True)
+class _Source:
+    """A project's own repository."""
+
+    #: The paths by which it is known.
+    marks: tuple[str, ...] = ()
+    #: The files that a borrowed wheel does not follow.
+    native: re.Pattern[str] = _NATIVE
+    #: The file whose pins choose the kernels, where they come in wheels of their own.
+    pins: str | None = None
+    #: What makes a checkout use the compiled parts that it is lent.
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+_ENGINES = {
+    "vllm": _Source(("vllm/__init__.py", "csrc")),
+    # Its CUDA sources are either compiled as it runs, or take effect only when a pin moves.
+    "sglang": _Source(
+        ("python/sglang",),
+        re.compile(r"^python/(pyproject\.toml|setup\.py)$|^rust/.*\.(rs|toml|lock)$"),
+        "python/pyproject.toml",
+        {"SGLANG_RUST_BUILD_MODE": "never"},  # A checkout would otherwise run Cargo.
+    ),
+}
+
+
 def engine_of(repository: Repository, commit: str) -> str | None:
     """The engine whose own source this is, if any."""
-    for package, paths in _ENGINES.items():
+    for package, source in _ENGINES.items():
+        paths = source.marks
         listed = git(repository.root, "ls-tree", "--name-only", "--full-tree", commit, "--", *paths)
         if len(listed.splitlines()) == len(paths):
             return package
@@ -50,6 +76,8 @@ class Borrowing:
                 f"--borrow {given}: write PACKAGE or PACKAGE==VERSION, as in vllm==0.9.0"
             )
         self.package, self._repository, self._tips = match[1], repository, tips
+        self._source = _ENGINES.get(canonicalize_name(self.package), _Source())
+        self.variables = self._source.variables
         tags = git(repository.root, "tag", "--list").split()
         self._tags = {_version(tag.removeprefix(f"{self.package}-")): tag for tag in tags}
         # Releases after the tips are placed too, if the clone's own branch reaches them.
@@ -85,7 +113,7 @@ class Borrowing:
         before = [wheel for wheel in placed if wheel.commit in ancestors]
         after = [wheel for wheel in placed if wheel.commit not in ancestors]
         nearest = before[-1:] + after[:1]
-        nearest.sort(key=lambda wheel: len(self._native_files(str(wheel.commit), commit)))
+        nearest.sort(key=lambda wheel: self._distance(str(wheel.commit), commit))
         return [wheel.requirement for wheel in nearest]
 
     def tracked(self, requirement: str, checkout: Path) -> set[Path]:
@@ -102,14 +130,16 @@ class Borrowing:
         ends = [self._wheel(each).commit for each in (first, second)]
         old, new = ends if all(ends) else (self._tips[0], self._tips[-1])
         touched = self._repository.touched(f"{old}...{new}")
-        return [commit for commit, names in touched.items() if any(map(_NATIVE.search, names))]
+        is_native = self._source.native.search
+        return [commit for commit, names in touched.items() if any(map(is_native, names))]
 
     def _wheel(self, requirement: str) -> Wheel:
         return next(wheel for wheel in self.wheels if wheel.requirement == requirement)
 
-    def _native_files(self, *commits: str) -> list[str]:
+    def _distance(self, *commits: str) -> tuple[bool, int]:
         names = git(self._repository.root, "diff-tree", "-r", "-z", "--name-only", *commits)
-        return list(filter(_NATIVE.search, names.split("\0")))
+        native = list(filter(self._source.native.search, names.split("\0")))
+        return self._source.pins in native, len(native)
 
     def _built_from(self, release: Release) -> str | None:
         """A release that was cut on a branch counts from where that left the line."""

@@ -154,7 +154,7 @@ class Checkouts:
         except BadInput as error:
             raise Unusable(str(error)) from error
         lend(python, package, tree.roots, self.borrowing.tracked(wheel, tree.ours))
-        return replace(filled, requires=requires)
+        return replace(filled, requires=requires, env=self.borrowing.variables | filled.env)
 
     def _install(self, filled: Workload, case: Case) -> Workload:
         requires = [*filled.requires, f"# {next(self._serial)}"]

@@ -5,7 +5,9 @@ import re
 from harness.results.model import CaseResult
 
 _MISSING = re.compile(r"No module named '([\w.]+)'|cannot import name '(_\w+)' from .*?'([\w.]+)'")
-_MISMATCH = re.compile(r"undefined symbol|_OpNamespace|cannot open shared object")
+_MISMATCH = re.compile(
+    r"undefined symbol|_OpNamespace|cannot open shared object|is installed with version"
+)
 
 
 def likely_cure(result: CaseResult) -> str:
