@@ -44,7 +44,8 @@ found = {"python": platform.python_version()}
 if (spec := importlib.util.find_spec("torch")) and spec.origin:
     build = runpy.run_path(os.path.join(os.path.dirname(spec.origin), "version.py"))
     found.update(torch=build["__version__"], cuda=build.get("cuda"))
-found["vllm"] = next((d.version for d in importlib.metadata.distributions(name="vllm")), None)
+for name in ("vllm", "sglang"):
+    found[name] = next((d.version for d in importlib.metadata.distributions(name=name)), None)
 print(json.dumps(found))
 """
 
@@ -189,8 +190,9 @@ class Doctor:
                 yield Check("torch", "warn", f"{detail}, which is newer than the driver", fix)
             else:
                 yield Check("torch", "ok", detail)
-        absent = "not installed; `kind: vllm` needs `requires` or another --python"
-        yield Check("vllm", "ok" if found["vllm"] else "note", found["vllm"] or absent)
+        for name in ("vllm", "sglang"):
+            absent = f"not installed; `kind: {name}` needs `requires` or another --python"
+            yield Check(name, "ok" if found[name] else "note", found[name] or absent)
 
     def _real_launch(self) -> Iterator[Check]:
         lease = Lease(machine_lock_dir(), [gpu.uuid for gpu in self._gpus], 1)

@@ -63,5 +63,5 @@ def command(
         for result in runner.results.values():
             box = emulate if emulate and "/" not in emulate else None
             for file in save_matrices(folder.path, result, box):
-                typer.echo(f"vLLM's arguments, as a matrix: {file}", err=True)
+                typer.echo(f"The engine's arguments, as a matrix: {file}", err=True)
     raise typer.Exit(code)

@@ -30,8 +30,8 @@ from harness.status import FailureKind, Status
 #: Top-level keys like these are ignored: a place for anchors.
 IGNORED_KEYS = r"^(x-|\.|\$schema$)"
 _EXAMPLES = {
-    "workload": "`workload: {kind: vllm}`, or reference, or command",
-    "kind": "`kind: vllm`, or reference, or command",
+    "workload": "`workload: {kind: vllm}`, or sglang, reference, or command",
+    "kind": "`kind: vllm`, or sglang, reference, or command",
     "status": "`status: oom`, or error, timeout or pass",
     "param": "`param: max_cuda_graph_size`, or another parameter to search",
     "between": "`between: [1, 512]`, the two ends of the search",
@@ -143,7 +143,7 @@ class WorkloadSpec(Section):
     )
     python: _Template | None = Field(None, description="An interpreter that is already set up.")
     compile_cache: Annotated[CompileCache, _one_of(CompileCache)] | None = Field(
-        None, description="For vLLM: measure a first start (cold, the default) or a second (warm)."
+        None, description="For an engine: a first start (cold, the default) or a second (warm)."
     )
     round: Annotated[str, BeforeValidator(values.function)] | None = Field(
         None, description="MODULE:FUNCTION, whose every call is a round. A script is `__main__`."

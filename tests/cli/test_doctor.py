@@ -60,7 +60,7 @@ def test_a_machine_where_everything_is_broken_gets_a_fix_for_each(tmp_path, bare
     }.items():
         assert found[name]["status"] in ("warn", "fail")
         assert words in f"{found[name]['detail']} {found[name]['fix']}"
-    assert found["vllm"]["detail"] == "0.19.0"
+    assert (found["vllm"]["detail"], found["sglang"]["status"]) == ("0.19.0", "note")
 
 
 def test_a_broken_driver_and_a_missing_interpreter_are_named(tmp_path, bare):
