@@ -7,7 +7,9 @@ steps:
     timeout_in_minutes: 20
     retry: &lost-agent
       automatic:
-        - {exit_status: -1, limit: 2}
+        # A job that timed out has this status too, with another reason.
+        - {exit_status: -1, signal_reason: none, limit: 2}
+        - {exit_status: -1, signal_reason: agent_stop, limit: 2}
 
   - label: Tests
     key: tests

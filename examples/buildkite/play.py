@@ -15,24 +15,12 @@ from pathlib import Path
 
 import yaml
 
-MATRIX = """\
-name: job
-emulate: 1xL4
-workload: {kind: command, run: ["{python}", job.py, "{batch}"]}
-matrix: {batch: [64]}
-"""
-JOB = """\
-import sys
-import torch
-
-batch = int(sys.argv[1])
-weights = torch.empty(256 << 20, dtype=torch.uint8, device="cuda")
-logits = torch.empty(batch, 1 << 20, dtype=torch.{dtype}, device="cuda")
-"""
+sys.path.insert(0, str(Path(__file__).absolute().parents[2]))
+from examples.ci_history import add_regression, git, start_main
 
 
 class Build:
-    """Runs the uploaded steps in order, as one agent would, and presses every button."""
+    """Runs the uploaded steps in order, as one agent would, and takes up the offer of a bisect."""
 
     def __init__(self, home, name, branch):
         self.folder = home / "builds" / name
@@ -44,6 +32,7 @@ class Build:
             "CI": "true",
             "STAND_IN_BUILDS": str(self.folder.parent),
             "BUILDKITE_BUILD_ID": name,
+            "BUILDKITE_BRANCH": branch,
             "BUILDKITE_PIPELINE_DEFAULT_BRANCH": "main",
             "BUILDKITE_PULL_REQUEST": "false" if branch == "main" else "1",
         }
@@ -56,21 +45,24 @@ class Build:
         number = 0
         while (upload := self.folder / "uploads" / f"{number}.yml").exists():
             for step in yaml.safe_load(upload.read_text(encoding="utf-8"))["steps"]:
-                print(f"\n--- {step.get('label') or step['block']}", flush=True)
-                if "commands" in step:
-                    jobs = [self._job(step, job) for job in range(step.get("parallelism", 1))]
-                    self.outcomes[step["key"]] = " ".join(jobs)
+                print(f"\n--- {step['label']}", flush=True)
+                jobs = [self._job(step, job) for job in range(step.get("parallelism", 1))]
+                if step["key"].endswith("-offer"):
+                    jobs = [self._job(step, 0, retries=1)]
+                self.outcomes[step["key"]] = " ".join(jobs)
             number += 1
         return self
 
-    def _job(self, step, job):
+    def _job(self, step, job, retries=0):
         git(self.checkout, "clean", "-ffxd")
-        parallel = {"BUILDKITE_PARALLEL_JOB": str(job)}
-        parallel["BUILDKITE_PARALLEL_JOB_COUNT"] = str(step.get("parallelism"))
-        code = self._shell("\n".join(step["commands"]), parallel if "parallelism" in step else {})
-        for pattern in step["artifact_paths"]:
+        env = {"BUILDKITE_RETRY_COUNT": str(retries)}
+        if "parallelism" in step:
+            env["BUILDKITE_PARALLEL_JOB"] = str(job)
+            env["BUILDKITE_PARALLEL_JOB_COUNT"] = str(step["parallelism"])
+        code = self._shell("\n".join(step["commands"]), env)
+        for pattern in step.get("artifact_paths", ()):
             self._shell(f"buildkite-agent artifact upload {shlex.quote(pattern)}")
-        if {"exit_status": code} in step["soft_fail"]:
+        if code and (step["soft_fail"] is True or {"exit_status": code} in step["soft_fail"]):
             return "soft-failed"
         return "failed" if code else "passed"
 
@@ -79,32 +71,9 @@ class Build:
         return subprocess.run(command, cwd=self.checkout, env=self.env | (env or {})).returncode
 
 
-def git(folder, *arguments):
-    identity = ["-c", "user.name=Example", "-c", "user.email=example@example.com"]
-    env = os.environ | {"GIT_CONFIG_GLOBAL": os.devnull}
-    subprocess.run(
-        ["git", *identity, *arguments], cwd=folder, env=env, check=True, capture_output=True
-    )
-
-
-def make_history(repository):
-    def commit(subject, name, text):
-        (repository / name).write_text(text)
-        git(repository, "add", ".")
-        git(repository, "commit", "-m", subject)
-
-    repository.mkdir(parents=True)
-    git(repository, "init", "--initial-branch", "main")
-    (repository / "memory.yaml").write_text(MATRIX)
-    commit("Add the job", "job.py", JOB.format(dtype="float16"))
-    git(repository, "checkout", "-b", "precision")
-    commit("Describe the job", "README.md", "A job.\n")
-    commit("Keep logits in float32", "job.py", JOB.format(dtype="float32"))
-    commit("Mention the precision", "README.md", "A job, with logits in float32.\n")
-
-
 def main(home):
-    make_history(home / "origin")
+    start_main(home / "origin")
+    add_regression(home / "origin")
     git(home, "clone", "origin", "checkout")
     generate = ["vram-harness", "pipeline", "memory.yaml", "--on", "emulated"]
     upload = shlex.join([*generate, "--store", str(home / "store")])

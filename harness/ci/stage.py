@@ -14,14 +14,14 @@ from harness.matrix import Matrix, load_matrix
 from harness.run.sharding import Task, tasks_of
 from harness.workloads.checkout import Checkout
 
-_FLAGS = {"keyword": "-k", "settings": "--set", "queues": "--queue"}
+_FLAGS = {"keyword": "-k", "settings": "--set", "queues": "--queue", "branches": "--branch"}
 
 
-def workspace(key: str) -> Path:
+def workspace(key: str, ci: str = "buildkite") -> Path:
     """Where a lane's files go, in the checkout and among the build's artifacts."""
     if not re.fullmatch(r"[\w-]+", key, re.ASCII):
         raise BadInput(f"{key!r} is not a key: use letters, digits, - and _")
-    return Path("vram-runs/buildkite", key)
+    return Path("vram-runs", ci, key)
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Lane:
     tasks: list[Task]
     #: None on real GPUs.
     box: str | None
+    ci: str = "buildkite"
 
     @property
     def title(self) -> str:
@@ -40,7 +41,12 @@ class Lane:
 
     @property
     def folder(self) -> Path:
-        return workspace(self.key)
+        return workspace(self.key, self.ci)
+
+    @property
+    def merged(self) -> Path:
+        """The gate's run folder, of all the shards."""
+        return self.folder / "work"
 
 
 @dataclass(frozen=True)
@@ -65,6 +71,9 @@ class Stage:
     keyword: str | None = None
     settings: Sequence[str] = ()
     strict: bool = False
+    install: str | None = None
+    branches: Sequence[str] = ()
+    ci: str = "buildkite"
 
     def __post_init__(self) -> None:
         if self.on not in ("emulated", "real", "both"):
@@ -84,7 +93,7 @@ class Stage:
                     other = lanes[key].matrix.path
                     raise BadInput(f"{other} and {path} are both named {matrix.name}; rename one")
                 box = self._box(matrix, tasks) if kind == "emulated" else None
-                lanes[key] = Lane(key, matrix, tasks, box)
+                lanes[key] = Lane(key, matrix, tasks, box, self.ci)
         return list(lanes.values())
 
     def queue_for(self, task: Task) -> tuple[int, str]:
@@ -101,7 +110,8 @@ class Stage:
     def arguments(self, *names: str) -> list[str]:
         """These options, or else the whole stage, as a step must be given them."""
         words = [] if names else [self.in_checkout(path) for path in self.matrices]
-        for field in fields(self)[1:]:
+        # The matrices are no option, and a step's command names the service.
+        for field in fields(self)[1:-1]:
             value = getattr(self, field.name)
             if value != field.default and (field.name in names or not names):
                 flag = _FLAGS.get(field.name, f"--{field.name.replace('_', '-')}")
@@ -110,6 +120,11 @@ class Stage:
                 for each in value if isinstance(value, list | tuple) else [value]:
                     words += [flag] if each is True else [flag, str(each)]
         return words
+
+    def refuse(self, *names: str) -> None:
+        """For options that mean nothing to this service."""
+        if given := self.arguments(*names):
+            raise BadInput(f"{given[0]} does not go with --ci {self.ci}; leave it out")
 
     def in_checkout(self, path: Path) -> str:
         """Steps start at the top of the checkout, which each agent keeps somewhere else."""
@@ -145,7 +160,7 @@ class Stage:
         return ["emulated", "real"] if self.on == "both" else ["real"]
 
     def _box(self, matrix: Matrix, tasks: Sequence[Task]) -> str:
-        """As `--emulate` takes it. Buildkite sets CI, under which nothing is emulated unasked."""
+        """As `--emulate` takes it. Services set CI, under which nothing is emulated unasked."""
         text = self.emulate or matrix.emulate
         base = Path.cwd() if self.emulate else matrix.path.parent
         count = parse_box(text, base).count

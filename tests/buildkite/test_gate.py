@@ -1,7 +1,10 @@
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from harness.ci.artifacts import pack
 from harness.ci.buildkite.baselines import Reference, earlier_commits, find_baselines, keep
@@ -12,8 +15,8 @@ from harness.ci.verdict import Suspect, decide, suspect
 from harness.compare.baseline import Baseline
 from harness.errors import ExitCode, MachineFault
 from harness.units import GiB
-from tests.buildkite.builds import commit, git, result, saved
-from tests.support import write
+from tests.buildkite.builds import check_schema, commit, git, result, saved
+from tests.support import environ, harness, write
 
 pytestmark = pytest.mark.usefixtures("build")
 LANE = "vram-job-emulated"
@@ -66,6 +69,60 @@ def test_a_pull_request_takes_its_merge_base_and_main_its_ancestors(history):
     assert earlier_commits() == [history["base"], history["first"]]
 
 
+def test_a_failed_fetch_never_passes_for_a_merge_base(history, monkeypatch):
+    git(".", "fetch", "--quiet", "--unshallow", "origin", "main")
+    git(".", "update-ref", "refs/remotes/origin/main", history["first"])
+    git(".", "remote", "set-url", "origin", "/gone")
+    with pytest.raises(MachineFault, match="cannot fetch the history"):
+        find_baselines(stage(store=Path("store")))
+
+    # Neither a committed baseline nor the main branch itself needs a merge base.
+    base = Baseline.of(saved(Path("base"), [result("a")]).run).to_yaml()
+    write(Path(f".buildkite/baselines/{LANE}.yaml"), base)
+    assert find_baselines(stage(store=Path("store"))) == ExitCode.OK
+    assert Reference.recall(LANE).good is None
+    monkeypatch.setenv("BUILDKITE_PULL_REQUEST", "false")
+    monkeypatch.setenv("BUILDKITE_BRANCH", "main")
+    assert earlier_commits() == [history["base"], history["first"]]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a checkout away")
+def test_a_step_reads_a_checkout_that_another_user_owns(history, tmp_path):
+    """As root does in a container."""
+    saved(tmp_path / "store" / history["base"] / LANE, [result("a")])
+    subprocess.run(["chown", "-R", "12345", "."], check=True)
+    options = ["job.yaml", "--on", "emulated", "--store", tmp_path / "store"]
+    done = harness("buildkite", "baseline", *options, cwd=".", GIT_CONFIG_GLOBAL=os.devnull)
+    assert f"the run of {history['base'][:10]}" in done.stdout
+
+
+def test_find_build_is_asked_once_a_commit_and_under_fifty_times_a_minute(monkeypatch):
+    git(".", "init", "--quiet", "--initial-branch", "main")
+    for number in range(55):
+        commit(".", str(number))
+    command = 'echo "$VRAM_COMMIT" >> asked'
+    monkeypatch.setattr("time.sleep", lambda s: os.system(f"echo {s} >> asked"))
+    assert find_baselines(Stage([Path("job.yaml")], find_build=command)) == ExitCode.INCONCLUSIVE
+    clock, times = 0, {}
+    for line in Path("asked").read_text().split():
+        assert line not in times
+        if len(line) == 40:
+            times[line] = clock
+        else:
+            clock += float(line)
+    assert len(times) == 50 and sum(time <= 60 for time in times.values()) <= 40
+
+
+def test_a_damaged_or_empty_run_is_no_baseline_and_a_missing_store_is_named(history):
+    storing = stage(store=Path("store"))
+    assert find_baselines(storing) == ExitCode.INCONCLUSIVE
+    assert "in a container, mount it" in Reference.recall(LANE).note
+    folder = saved(Path("store", history["base"], LANE), [])
+    assert find_baselines(storing) == ExitCode.INCONCLUSIVE
+    write(folder.path / "run.json", "{")
+    assert find_baselines(storing) == ExitCode.INCONCLUSIVE
+
+
 def test_only_the_merge_base_will_do_and_only_a_branch_build_stores_it(history, monkeypatch):
     storing, run = stage(store=Path("store")), saved(Path("run"), [result("a")]).run
     keep(storing, storing.lanes[0], run, history["base"])
@@ -103,7 +160,16 @@ def test_a_retried_gate_offers_one_bisect_and_a_file_to_accept_the_change(histor
 
     assert [close(stage()), close(stage())] == [ExitCode.FINDING] * 2
     [upload] = build.glob("uploads/*")
-    assert f"--good {history['base']} --bad {history['topic']} -k id:{name}" in upload.read_text()
+    # Whatever depends on the gate depends on its uploads too, so none of them may wait for anyone.
+    [offer] = yaml.safe_load(upload.read_text())["steps"]
+    check_schema({"steps": [offer]})
+    for retries in (0, 1):
+        env = environ(BUILDKITE_RETRY_COUNT=str(retries))
+        subprocess.run(["sh", "-ec", *offer["commands"]], env=env, check=True)
+        assert len(list(build.glob("uploads/*"))) == 1 + retries
+    bisect = (build / "uploads/1.yml").read_text()
+    check_schema(yaml.safe_load(bisect))
+    assert f"--good {history['base']} --bad {history['topic']} -k id:{name}" in bisect
     assert "1 skipped" in (build / f"annotations/{LANE}.md").read_text()
     shutil.copy(f"vram-runs/buildkite/{LANE}/result/{file.name}", file)
     assert Baseline.load(file).cases[0].ranks[0].metrics.weights_bytes == 2 * GiB

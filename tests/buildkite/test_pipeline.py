@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import yaml
 
 from harness.ci.buildkite import agent
 from harness.ci.buildkite.markup import pipeline
-from harness.ci.buildkite.steps import stage_steps
+from harness.ci.buildkite.steps import cautions, stage_steps
 from harness.ci.stage import Stage
 from harness.errors import BadInput
 from tests.buildkite.builds import check_schema
@@ -52,7 +53,9 @@ def test_cases_go_to_the_smallest_queue_that_fits():
     waits_for = {each["step"] for each in made["vram-gate"]["depends_on"] if each["allow_failure"]}
     assert waits_for == set(made) - {"vram-baseline", "vram-gate"}
     for step in made.values():
-        assert [rule["exit_status"] for rule in step["retry"]["automatic"]] == [3, -1]
+        rules = [(r["exit_status"], r.get("signal_reason")) for r in step["retry"]["automatic"]]
+        # A timeout is -1 with the reason `cancel`, which a rule without a reason would match.
+        assert rules == [(3, None), (-1, "none"), (-1, "agent_stop")]
         assert step["soft_fail"] == [{"exit_status": 4}]
 
 
@@ -84,6 +87,20 @@ def test_a_template_keeps_its_plugins_conditions_and_variables():
         assert step["if"] == 'build.branch != "docs"'
         assert step["env"] == {"VERSION": "1.10", "FLAG": "no"}
         assert step["commands"][0] == "./install $BUILDKITE_COMMIT"
+
+
+def test_the_documented_template_is_complete_and_a_bare_one_is_warned_of():
+    page = (ROOT / "docs/how-to/buildkite.md").read_text()
+    [text] = (part for part in re.findall(r"```yaml\n(.*?)```", page, re.S) if "docker#" in part)
+    options = {"step_template": write(Path("step.yml"), text), "store": Path("/mnt/vram-runs")}
+    assert "vram-gate" in steps(**options) and cautions(Stage(JOB, **options)) == []
+
+    write(
+        Path("step.yml"), "plugins: [{docker#v5: {mount-buildkite-agent: true, volumes: [a:/b]}}]"
+    )
+    on_cpu, on_gpu = cautions(Stage(JOB, **options))
+    assert on_cpu.endswith("shm-size: 4gb, volumes: [/mnt/vram-runs:/mnt/vram-runs].")
+    assert on_gpu.endswith("needs propagate-environment: true, shm-size: 4gb.")
 
 
 def test_text_reaches_the_command_unchanged_through_upload_and_shell(build):

@@ -10,7 +10,7 @@ import yaml
 from tests.buildkite.builds import check_schema
 from tests.support import ROOT, environ
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.sampled(0)]
 
 
 def test_a_regression_turns_the_gate_red_and_the_bisect_names_its_commit(tmp_path):
@@ -30,10 +30,10 @@ def test_a_regression_turns_the_gate_red_and_the_bisect_names_its_commit(tmp_pat
     annotation = (build / "annotations/vram-job-emulated.md").read_text()
     assert f"the run of {base[:10]}" in annotation and "128 MiB" in annotation
 
-    offered = yaml.safe_load((build / "uploads/1.yml").read_text())
+    offered = yaml.safe_load((build / "uploads/2.yml").read_text())
     check_schema(offered)
     question = f"--good {base} --bad {tip} -k id:batch=64 --metric peak_allocated_bytes"
-    assert question in offered["steps"][1]["commands"][0]
+    assert question in offered["steps"][0]["commands"][0]
     artifacts = build / "artifacts/vram-runs/buildkite/vram-job-emulated"
     [search] = json.loads((artifacts / "bisect/run.json").read_text())["searches"]
     assert [each["revision"] for each in search["culprits"]] == [culprit]

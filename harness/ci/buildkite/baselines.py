@@ -1,40 +1,27 @@
-"""Finds what each lane is held against: a committed file, or else the merge base's run."""
+"""The first step: finds each lane's baseline, and leaves the answer in the build's meta-data."""
 
 import os
-import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+import time
 from pathlib import Path
 
-from pydantic import BaseModel
-
+from harness.ci.baselines import BaselineChoice, choose_baselines, store_run
 from harness.ci.buildkite import agent
-from harness.ci.stage import Lane, Stage, workspace
-from harness.compare.baseline import Baseline
+from harness.ci.history import commits_before
+from harness.ci.stage import Lane, Stage
 from harness.errors import ExitCode, MachineFault
-from harness.results.folder import open_run, replace_file
 from harness.results.model import Run
-from harness.search.revisions.repository import GitError, Repository, git, succeeds
 
-#: A push of several commits is built once, so on the main branch the parent may have no run.
-_LOOK_BACK = 50
+#: The API allows a user 50 requests a minute. So many at once, and then this pace, make 40.
+_BURST, _PAUSE_SECONDS = 10, 2
 
 
-class Reference(BaseModel):
-    """The baseline step's answer, which the build's meta-data carries to the later steps."""
-
-    #: Where the baseline came from, or why there is none.
-    note: str
-    path: Path | None = None
-    committed: bool = False
-    #: Where a bisect starts.
-    good: str | None = None
-
+class Reference(BaselineChoice):
     @classmethod
     def recall(cls, key: str) -> "Reference":
         text = agent.recall(f"{key}-reference")
-        return cls.model_validate_json(text) if text else cls(note="The baseline step did not run.")
+        return cls.model_validate_json(text) if text else cls()
 
     def fetch(self) -> Path | None:
         """Brings the baseline to this agent, and returns its path."""
@@ -43,23 +30,48 @@ class Reference(BaseModel):
         return self.path
 
 
+class _FoundBuilds:
+    """The artifacts of the builds that `--find-build` names. It is asked once for each commit."""
+
+    def __init__(self, command: str, scratch: Path) -> None:
+        self._command, self._scratch = command, scratch
+        self._builds: dict[str, str] = {}
+
+    def runs(self, lane: Lane, commit: str) -> list[Path]:
+        if commit not in self._builds:
+            self._builds[commit] = self._ask(commit)
+        if not (build := self._builds[commit]):
+            return []
+        return agent.download(f"{lane.folder}/result/run.json", self._scratch / commit, build)
+
+    def why_none(self, commit: str) -> str:
+        return "" if self._builds.get(commit) else "--find-build named no build of it."
+
+    def _ask(self, commit: str) -> str:
+        if len(self._builds) >= _BURST:
+            time.sleep(_PAUSE_SECONDS)
+        env = os.environ | {"VRAM_COMMIT": commit}
+        done = subprocess.run(self._command, shell=True, env=env, stdout=subprocess.PIPE, text=True)
+        if done.returncode:
+            raise MachineFault(
+                f"--find-build exited with {done.returncode}, not 0, for commit {commit}"
+            )
+        return next(iter(done.stdout.split()), "")
+
+
 def find_baselines(stage: Stage) -> ExitCode:
-    commits = earlier_commits()
-    references = [_find(stage, lane, commits) for lane in stage.lanes]
-    for lane, reference in zip(stage.lanes, references, strict=True):
-        agent.remember(f"{lane.key}-reference", reference.model_dump_json())
-        print(f"{lane.key}: {reference.note}")
-    return ExitCode.OK if all(each.path for each in references) else ExitCode.INCONCLUSIVE
-
-
-def committed_file(stage: Stage, lane: Lane) -> Path:
-    return stage.baselines / f"{lane.key}.yaml"
+    with tempfile.TemporaryDirectory() as scratch:
+        builds = _FoundBuilds(stage.find_build, Path(scratch)) if stage.find_build else None
+        choices = choose_baselines(stage, earlier_commits, builds)
+    for lane, choice in zip(stage.lanes, choices, strict=True):
+        agent.remember(f"{lane.key}-reference", choice.model_dump_json())
+    return ExitCode.OK if all(choice.path for choice in choices) else ExitCode.INCONCLUSIVE
 
 
 def keep(stage: Stage, lane: Lane, run: Run, commit: str) -> None:
     """A pull request's code is not yet trusted, so it leaves nothing for other builds."""
-    if stage.store and not _is_pull_request() and _is_whole(run):
-        replace_file(stage.store / commit / lane.key / "run.json", run.to_json())
+    if stage.store and not _is_pull_request():
+        store_run(stage.store, lane, run, commit)
 
 
 def earlier_commits() -> list[str]:
@@ -69,69 +81,9 @@ def earlier_commits() -> list[str]:
         or os.environ.get("BUILDKITE_PIPELINE_DEFAULT_BRANCH")
         or "main"
     )
-    repository = Repository.open(Path.cwd())
-    root, tracking = repository.root, f"refs/remotes/origin/{branch}"
+    on_it = not _is_pull_request() and os.environ.get("BUILDKITE_BRANCH") == branch
     # An agent fetches only the commit that it builds, so what it knows of the branch may be old.
-    fetch_history(repository, f"+refs/heads/{branch}:{tracking}")
-    try:
-        base = git(root, "merge-base", "HEAD", repository.find(tracking) or f"refs/heads/{branch}")
-    except GitError:
-        return []
-    if base != repository.find("HEAD"):
-        return [base]
-    return git(root, "rev-list", "--first-parent", "--skip=1", f"-{_LOOK_BACK}", "HEAD").split()
-
-
-def fetch_history(repository: Repository, *refspecs: str) -> None:
-    """If the fetch fails, what the clone already has may do."""
-    deepen = ["--unshallow"] if (repository.store / "shallow").exists() else []
-    if deepen or refspecs:
-        succeeds(repository.root, "fetch", "--no-tags", *deepen, "origin", *refspecs)
-
-
-def _find(stage: Stage, lane: Lane, commits: Sequence[str]) -> Reference:
-    file, base = committed_file(stage, lane), next(iter(commits), None)
-    if file.exists():
-        Baseline.load(file)  # A damaged one fails here, before any GPU is taken.
-        return Reference(note=f"The baseline is {file}.", path=file, committed=True, good=base)
-    target = workspace(lane.key) / "baseline" / "run.json"
-    target.parent.mkdir(parents=True, exist_ok=True)
-    for commit in commits:
-        if _copy_run(stage, lane, commit, target):
-            note = f"The baseline is the run of {commit[:10]}."
-            return Reference(note=note, path=target, good=commit)
-    if not (stage.store or stage.find_build):
-        other = "neither --store nor --find-build says where earlier runs are"
-    else:
-        other = f"no run of {base[:10]} was found" if base else "this commit has no merge base"
-    return Reference(note=f"There is no {file}, and {other}.")
-
-
-def _copy_run(stage: Stage, lane: Lane, commit: str, target: Path) -> bool:
-    if stage.store and (stored := stage.store / commit / lane.key / "run.json").is_file():
-        shutil.copyfile(stored, target)
-        return True
-    if stage.find_build and (build := _build_of(stage.find_build, commit)):
-        with tempfile.TemporaryDirectory() as scratch:
-            for file in agent.download(f"{lane.folder}/result/run.json", Path(scratch), build):
-                if _is_whole(open_run(file)):
-                    shutil.copyfile(file, target)
-                    return True
-    return False
-
-
-def _build_of(command: str, commit: str) -> str:
-    env = os.environ | {"VRAM_COMMIT": commit}
-    done = subprocess.run(command, shell=True, env=env, stdout=subprocess.PIPE, text=True)
-    if done.returncode:
-        raise MachineFault(
-            f"--find-build exited with {done.returncode}, not 0, for commit {commit}"
-        )
-    return next(iter(done.stdout.split()), "")
-
-
-def _is_whole(run: Run) -> bool:
-    return all(case.status != "skipped" for case in run.cases)
+    return commits_before(None if on_it else branch, fetch=True)
 
 
 def _is_pull_request() -> bool:

@@ -1,14 +1,10 @@
 """Text for Buildkite: pipelines and annotations."""
 
-import html
-import re
 import shlex
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import yaml
-
+from harness.ci.markup import account, to_yaml
 from harness.errors import ExitCode
 from harness.results.model import Run
 
@@ -27,10 +23,7 @@ def shell_literal(words: Sequence[str]) -> str:
 
 
 def pipeline(steps: Sequence[Mapping[str, Any]]) -> str:
-    body = yaml.dump(
-        {"steps": steps}, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=sys.maxsize
-    )
-    return _HEADER + body
+    return _HEADER + to_yaml({"steps": steps})
 
 
 def style(code: ExitCode) -> str:
@@ -45,24 +38,5 @@ def annotation(
     command: Sequence[str] = (),
 ) -> str:
     """`remarks` are plain text. `links` are artifacts' paths, by title."""
-    from harness.report.formats.markdown import render
-
-    # Markdown is not read inside a block of HTML, which lasts until a blank line.
-    parts = [f"<p><strong>{_escaped(remark)}</strong></p>" for remark in remarks[:1]]
-    parts += [f"<p>{_escaped(remark)}</p>" for remark in remarks[1:]]
-    if command:
-        parts.append(f"<pre><code>{_escaped(shlex.join(command))}</code></pre>")
-    if links:
-        anchors = (f'<a href="artifact://{path}">{title}</a>' for title, path in links.items())
-        parts.append(f"<p>{' | '.join(anchors)}</p>")
-    head = "".join(f"{part}\n\n" for part in parts)
-    return head + (render(run, ANNOTATION_BYTES - len(head.encode())) if run else "")
-
-
-def _escaped(text: str) -> str:
-    return html.escape(re.sub(r"[\x00-\x1f\x7f\ud800-\udfff]", " ", text[:4000]), quote=False)
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: object) -> bool:
-        return True
+    urls = {title: f"artifact://{path}" for title, path in links.items()}
+    return account(run, remarks, urls, [command], ANNOTATION_BYTES)

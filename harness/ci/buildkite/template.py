@@ -1,15 +1,11 @@
 """`--step-template`: the user's own plugins, conditions and set-up, kept in every step."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from harness.bounded_yaml import load_yaml
+from harness.ci.template import template_parts
 from harness.errors import BadInput
-from harness.text import read_text
 
 Step = dict[str, Any]
 
@@ -17,21 +13,7 @@ _OURS = ("key", "id", "identifier", "label", "name", "parallelism", "matrix", "s
 _CONDITIONS = ("if", "if_changed", "branches", "skip")
 #: The template's come first, and then ours.
 _JOINED = ("commands", "depends_on", "artifact_paths")
-
-
-class _Loader(yaml.SafeLoader):
-    """Leaves `1.10`, `010` and `no` as they were typed."""
-
-    yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
-
-
-for _tag, _pattern in {
-    "bool": "true|True|TRUE|false|False|FALSE",
-    "int": "0|-?[1-9][0-9]*",
-    "null": "~|null|",
-    "merge": "<<",
-}.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+_DOCKER_NEEDS = ("mount-buildkite-agent", "propagate-environment")
 
 
 @dataclass(frozen=True)
@@ -43,19 +25,29 @@ class Template:
     def load(cls, path: Path | None) -> "Template":
         if path is None:
             return cls()
-        try:
-            document = load_yaml(read_text(path), _Loader)
-        except yaml.YAMLError as error:
-            raise BadInput(f"{path} is not YAML: {error}") from error
-        shared = _read(document, str(path))
-        parts = {kind: _read(shared.pop(kind, None), f"{path}: {kind}") for kind in ("cpu", "gpu")}
-        for kind, part in parts.items():
+        parts = template_parts(path, "one step's keys, such as plugins, env and if")
+        for where, part in list(parts.items())[1:]:
             if conditions := [name for name in _CONDITIONS if name in part]:
                 raise BadInput(
-                    f"{path}: `{conditions[0]}` under {kind} would leave the gate without some of "
+                    f"{where}: `{conditions[0]}` here would leave the gate without some of "
                     "its shards. Put it at the top, and make two stages with --on and --key."
                 )
-        return cls(*(_overlay(shared, part) for part in parts.values()))
+        shared, cpu, gpu = (_read(part, where) for where, part in parts.items())
+        return cls(_overlay(shared, cpu), _overlay(shared, gpu))
+
+    def cautions(self, store: Path | None) -> list[str]:
+        """What the Docker plugin leaves out by default, and the steps need."""
+        found = []
+        for kind, step in (("cpu", self.cpu), ("gpu", self.gpu)):
+            for docker in _docker_settings(step):
+                lacking = [f"{name}: true" for name in _DOCKER_NEEDS if not docker.get(name)]
+                if "shm-size" not in docker and docker.get("ipc") != "host":
+                    lacking.append("shm-size: 4gb")
+                if kind == "cpu" and store and not _is_mounted(store, docker.get("volumes")):
+                    lacking.append(f"volumes: [{store}:{store}]")
+                if lacking:
+                    found.append(f"On {kind} agents, the Docker plugin needs {', '.join(lacking)}.")
+        return found
 
     def apply(self, step: Step, on_gpu: bool) -> Step:
         theirs = self.gpu if on_gpu else self.cpu
@@ -66,10 +58,7 @@ class Template:
         return merged
 
 
-def _read(document: object, where: str) -> Step:
-    if not isinstance(document, dict | None):
-        raise BadInput(f"{where} must be one step's keys, such as plugins, env and if")
-    step = dict(document or {})
+def _read(step: Step, where: str) -> Step:
     if taken := [name for name in _OURS if name in step]:
         raise BadInput(f"{where} cannot set `{taken[0]}`, which differs by step; remove it")
     if "command" in step:
@@ -98,3 +87,19 @@ def _plugins(given: Any) -> list[Any]:
     if isinstance(given, dict):
         return [{name: settings} for name, settings in given.items()]
     return given if isinstance(given, list) else [given]
+
+
+def _docker_settings(step: Step) -> list[Step]:
+    plugins = (each for each in _plugins(step.get("plugins")) if isinstance(each, dict))
+    return [
+        settings
+        for plugin in plugins
+        for name, settings in plugin.items()
+        if str(name).partition("#")[0] == "docker" and isinstance(settings, dict)
+    ]
+
+
+def _is_mounted(folder: Path, volumes: object) -> bool:
+    """Each volume is `SOURCE:TARGET`."""
+    listed = volumes if isinstance(volumes, list) else []
+    return any(folder.is_relative_to(at) for each in listed for at in str(each).split(":")[1:2])
