@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from harness.matrix import load_matrix
     from harness.results.folder import open_run
     from harness.run.session import Options
+    from harness.trend.history import read_trend
+    from harness.trend.prune import prune_store
 
 __version__ = "0.1.0"
 __all__ = [
@@ -41,9 +43,17 @@ __all__ = [
     "find_boundaries",
     "load_matrix",
     "open_run",
+    "prune_store",
+    "read_trend",
     "run_matrix",
 ]
-_HOMES = {"load_matrix": "matrix", "open_run": "results.folder", "Options": "run.session"}
+_HOMES = {
+    "load_matrix": "matrix",
+    "open_run": "results.folder",
+    "Options": "run.session",
+    "prune_store": "trend.prune",
+    "read_trend": "trend.history",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -27,6 +27,7 @@ from harness.cli import (
     record,
     report,
     run,
+    trend,
 )
 from harness.cli.faults import complain
 from harness.cli.interrupts import handle_interrupts
@@ -53,6 +54,8 @@ app.command("pipeline")(pipeline.command)
 for _service, _steps in pipeline.STEPS.items():
     app.add_typer(_steps, name=_service)
 app.command("report")(report.command)
+app.command("trend")(trend.command)
+app.command("prune")(trend.prune)
 app.command("explain")(explain.command)
 app.command("calibrate")(calibrate.command)
 app.command("doctor")(doctor.command)

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from harness.cli import options as o
+from harness.errors import cannot_write
 from harness.report import formats
 
 _NAMES = [module.name for module in pkgutil.iter_modules(formats.__path__)]
@@ -42,7 +43,6 @@ def command(
     """Write a run as HTML, Markdown or JUnit XML."""
     from harness.compare.baseline import Baseline
     from harness.compare.comparison import compare
-    from harness.errors import cannot_write
     from harness.results.folder import open_run
 
     run, baseline = open_run(path), Baseline.load(against) if against else None
@@ -54,6 +54,10 @@ def command(
     suffix = output.suffix.lower() if output else ""
     implied = next((name for name in writers if suffix in writers[name].SUFFIXES), "markdown")
     text = writers[form.value if form else implied].render(run, baseline=baseline, limit=limit)
+    write_report(text, output)
+
+
+def write_report(text: str, output: Path | None) -> None:
     # HTML and XML declare UTF-8, whatever the locale.
     if output is None or str(output) == "-":
         sys.stdout.buffer.write(text.encode())

@@ -5,8 +5,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from harness.report.formats import html
+from harness.report.formats.html import trend
 from harness.report.summary import printable
 from tests.report import lifetimes, samples
+from tests.trend import histories
 
 pytestmark = pytest.mark.slow
 
@@ -33,8 +35,8 @@ def show(browser, tmp_path):
     page.on("pageerror", lambda error: complaints.append(str(error)))
     page.on("request", lambda request: requests.append(request.url))
 
-    def opened(*arguments):
-        file.write_text(html.render(*arguments), encoding="utf-8")
+    def opened(*arguments, render=html.render):
+        file.write_text(render(*arguments), encoding="utf-8")
         page.goto(file.as_uri())
         return page
 
@@ -140,3 +142,26 @@ def test_tests_and_the_oom_are_marked_and_their_text_stays_text(show):
     page.wait_for_selector("#case h2:has-text('points=1')")
     assert "Allocated 1.00 GiB" in hovered(page, 0.5)
     assert page.locator(".timeline .js-fill").first.bounding_box()["width"] > 5
+
+
+def test_a_trend_names_its_steps_and_its_creep_and_draws_them(show, tmp_path):
+    project = histories.two_steps_and_a_creep(tmp_path, subject=samples.MARKUP)
+    project.keep(5, histories.case(status="oom", name=samples.MARKUP), lane="other")
+    page, short = show(project.trend(), render=trend.render), [c[:10] for c in project.commits]
+    assert page.inner_text("h1") == "2 steps and 1 creep"
+    gap, creep, step = page.locator(".step h3").all_inner_texts()
+    assert gap == f"Step in 5 commits, {short[117]}..{short[122]}"
+    assert creep == f"Creep over 48 commits, {short[50]}..{short[98]}"
+    assert step.startswith(f"Step at {short[30]} {samples.MARKUP}")
+    assert f"--good {project.commits[117]}" in page.inner_text(".command:visible")
+
+    figure = page.locator("figure[data-metric=graph_bytes]")
+    [drawn] = figure.locator(".chart").evaluate_all(TRACES)
+    assert drawn["Worst rank"]["y"][-22:-19] == [512, None, 712], "the line stops at the break"
+    assert drawn["Budget: at most 800 MiB"]["y"] == [800, 800]
+    for label in (f"{short[30]} +100 MiB", "creep +48 MiB", "PyTorch from 2.8 to 2.9"):
+        assert label in figure.text_content()
+
+    page.click("#all a:has-text('script')")
+    page.wait_for_selector(".legendtext:text-is('Failed')")
+    assert page.locator("#x").count() == 0

@@ -33,8 +33,12 @@ _PLAIN = re.compile(r"\(?(?:[A-Za-z0-9][A-Za-z0-9'-]*|[0-9][0-9.]*)\)?[.,:;]?")
 
 
 def render(run: Run, limit: int = LIMIT, **options: object) -> str:
+    return fitted(_blocks(Summary(run)), limit)
+
+
+def fitted(texts: Iterator[str], limit: int) -> str:
     """At most `limit` bytes of UTF-8. A cut never falls inside a block or a table row."""
-    blocks = [block.encode() for block in _blocks(Summary(run))]
+    blocks = [block.encode() for block in texts]
     if sum(map(len, blocks)) <= limit:
         return b"".join(blocks).decode()
     kept, room = [], limit - len(_CUT)
@@ -56,10 +60,10 @@ def code(value: object) -> str:
 
 def _blocks(summary: Summary) -> Iterator[str]:
     run = summary.run
-    yield f"### {_words(summary.verdict)}\n\n{code(run.name)} on {_words(summary.hardware)}.\n"
+    yield f"### {words(summary.verdict)}\n\n{code(run.name)} on {words(summary.hardware)}.\n"
     if counts := summary.counts():
         yield f"{counts}\n"
-    yield from (f"\n> {_words(caution)}\n" for caution in summary.cautions()[:_LISTED])
+    yield from (f"\n> {words(caution)}\n" for caution in summary.cautions()[:_LISTED])
     if compared := cards.card_table(run):
         yield from _card_table(compared)
 
@@ -68,13 +72,13 @@ def _blocks(summary: Summary) -> Iterator[str]:
     lone = [e for e in summary.entries if len(summary.entries) == 1 and _details(e.case)]
     for entry in flagged[:_SECTIONS] or lone:
         text = "\n".join(filter(None, [entry.account(), *_details(entry.case)]))
-        yield f"\n#### {code(entry.name)}: {entry.status}\n{_fence(text)}"
+        yield f"\n#### {code(entry.name)}: {entry.status}\n{fence(text)}"
     for part in sorted(summary.moved, key=lambda part: part.verdict != "regressed"):
         messages = "\n".join(change.message for change in part.changes)
-        yield f"\n#### Boundary of {code(part.id)}: {part.verdict}\n{_fence(messages)}"
+        yield f"\n#### Boundary of {code(part.id)}: {part.verdict}\n{fence(messages)}"
     for search in sorted(run.searches, key=lambda search: not search.inconclusive):
-        title = "" if answer(search) == summary.verdict else f"\n#### {_words(question(search))}\n"
-        yield title + _fence(search_account(search))
+        title = "" if answer(search) == summary.verdict else f"\n#### {words(question(search))}\n"
+        yield title + fence(search_account(search))
 
     yield from _table(summary)
     if comparison := run.comparison:
@@ -85,11 +89,13 @@ def _blocks(summary: Summary) -> Iterator[str]:
 
 
 def _card_table(compared: cards.CardTable) -> Iterator[str]:
-    head = f"\n#### {cards.TITLE}\n\n{_words(' '.join(compared.key))}\n\n"
-    head += _row(["Card", "Fits", *cards.FIGURES, "Doubts"])
-    head += _row(["---", "---", *["--:"] * len(cards.FIGURES), "---"])
-    for row in compared.rows:
-        yield head + _row([code(row.name), _words(row.verdict), *row.figures, ", ".join(row.marks)])
+    head = f"\n#### {cards.TITLE}\n\n{words(' '.join(compared.key))}\n\n"
+    head += row(["Card", "Fits", *cards.FIGURES, "Doubts"])
+    head += row(["---", "---", *["--:"] * len(cards.FIGURES), "---"])
+    for card in compared.rows:
+        yield head + row(
+            [code(card.name), words(card.verdict), *card.figures, ", ".join(card.marks)]
+        )
         head = ""
 
 
@@ -107,24 +113,24 @@ def _table(summary: Summary) -> Iterator[str]:
         key += " ≥ marks a figure that a failure cut short."
     if any(case.marginal for case in cases):
         key += " The emulator's error could turn a marginal verdict round."
-    head = f"{key}\n\n" + _row(["Case", "Status", *(LABELS[c] for c in columns), *["Why"] * why])
-    head += _row(["---", "---", *["--:"] * len(columns), *["---"] * why])
+    head = f"{key}\n\n" + row(["Case", "Status", *(LABELS[c] for c in columns), *["Why"] * why])
+    head += row(["---", "---", *["--:"] * len(columns), *["---"] * why])
     for entry in summary.worst_first:
         case = entry.case
         status = entry.status if entry.tone == "good" else f"**{entry.status}**"
         cells = [code(entry.name), status]
         cells += [figure(case, name) for name in columns]
         cells += [code(entry.problems[0]) if entry.problems else ""] * why
-        yield head + _row(cells)
+        yield head + row(cells)
         head = ""
 
 
-def _row(cells: list[str]) -> str:
+def row(cells: list[str]) -> str:
     # A table splits at a pipe even inside a code span.
     return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |\n"
 
 
-def _words(text: str) -> str:
+def words(text: str) -> str:
     """A sentence that may quote a user, with each word that is not plain in a code span."""
     return " ".join(map(_word, _clip(printable(text), _LINE).split()))
 
@@ -135,8 +141,11 @@ def _word(word: str) -> str:
     return f"{code(word[:-1])}," if word[1:].endswith(",") else code(word)
 
 
-def _fence(text: str) -> str:
-    text = _clip("\n".join(_clip(line, _LINE) for line in printable(text).split("\n")), _FENCE)
+def fence(text: str, clip: bool = True) -> str:
+    """A code block. A command must not be clipped."""
+    text = printable(text)
+    if clip:
+        text = _clip("\n".join(_clip(line, _LINE) for line in text.split("\n")), _FENCE)
     ticks = "`" * max(3, _longest_ticks(text) + 1)
     return f"\n{ticks}text\n{text}\n{ticks}\n"
 

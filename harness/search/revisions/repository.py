@@ -88,6 +88,10 @@ class Repository:
         """The git folder that all its work trees share."""
         return (self.root / git(self.root, "rev-parse", "--git-common-dir")).resolve()
 
+    @property
+    def is_shallow(self) -> bool:
+        return (self.store / "shallow").exists()
+
     def find(self, name: str) -> str | None:
         try:
             found = git(self.root, "rev-parse", "--verify", "--end-of-options", name)
@@ -172,6 +176,6 @@ class Repository:
         return Revision(revision=commit, subject=subject.strip(), author=author, date=date)
 
     def _if_shallow(self) -> str:
-        if not (self.store / "shallow").exists():
+        if not self.is_shallow:
             return ""
         return " This is a shallow clone: get its history with `git fetch --unshallow`."

@@ -23,11 +23,12 @@ def render(run: Run, baseline: Baseline | None = None, **options: object) -> str
     overview = summary.Summary(run)
     cases = panels(overview, baseline)
     trails = [(search, searches.chart(search)) for search in run.searches]
-    scripts = [_asset("timeline.js"), _asset("script.js")]
+    scripts = [asset("plot.js"), asset("timeline.js"), asset("script.js")]
     if any(panel.charts for panel in cases) or any(chart for _, chart in trails):
         scripts.insert(0, bundle.plotly())
-    template = _environment().get_template("page.html")
-    return template.render(
+    return filled(
+        "page.html",
+        scripts,
         run=run,
         summary=overview,
         panels=cases,
@@ -35,10 +36,14 @@ def render(run: Run, baseline: Baseline | None = None, **options: object) -> str
         grids=grid.grids(overview.entries),
         columns=summary.measured(run.cases),
         trails=trails,
-        style=Markup(_asset("style.css")),
-        scripts=[Markup(script) for script in scripts],
-        hashes=[base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts],
     )
+
+
+def filled(template: str, scripts: list[str], **values: object) -> str:
+    """A page that runs these scripts, and no others."""
+    hashes = [base64.b64encode(hashlib.sha256(s.encode()).digest()).decode() for s in scripts]
+    inline = {"style": Markup(asset("style.css")), "scripts": list(map(Markup, scripts))}
+    return _environment().get_template(template).render(hashes=hashes, **inline, **values)
 
 
 def _environment() -> Environment:
@@ -79,5 +84,5 @@ def _json(value: object) -> Markup:
     return Markup(json.dumps(value, separators=(",", ":")).replace("<", "\\u003c"))
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return (files(__package__) / "templates" / name).read_text(encoding="utf-8")

@@ -1,17 +1,6 @@
 "use strict";
 
 const panel = document.getElementById("case");
-const dark = matchMedia("(prefers-color-scheme: dark)");
-
-// A colour in a chart names a CSS variable.
-function themed(key, value) {
-  if (!key.endsWith("color") || typeof value !== "string") return value;
-  return getComputedStyle(document.body).getPropertyValue(value).trim();
-}
-
-function colour(name) {
-  return themed("color", name);
-}
 
 function draw(figure) {
   const stored = JSON.parse(figure.querySelector("script").textContent, themed);
@@ -22,23 +11,7 @@ function draw(figure) {
       trace.y = trace.y.map((cost) => (sum += cost));
     }
   }
-  const axis = { automargin: true, zeroline: false, fixedrange: true, ticklabelstandoff: 4 };
-  axis.gridcolor = colour("--line");
-  const look = {
-    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: colour("--muted") },
-    paper_bgcolor: colour("--card"),
-    plot_bgcolor: colour("--card"),
-    margin: { t: 24, r: 16, b: 8, l: 8 },
-    legend: { orientation: "h", traceorder: "normal", x: 0, y: 0, yref: "container", yanchor: "bottom" },
-    hoverlabel: { namelength: -1 },
-    showlegend: true,
-    xaxis: axis,
-    yaxis: axis,
-  };
-  const chart = figure.querySelector(".chart");
-  chart.style.height = `${layout.height ?? 280}px`;
-  const config = { displayModeBar: false, responsive: true, doubleClick: "reset", showTips: false };
-  Plotly.newPlot(chart, data, { ...layout, height: undefined, template: { layout: look } }, config);
+  plot(figure.querySelector(".chart"), data, layout);
 }
 
 function drawVisible(root) {
@@ -74,16 +47,7 @@ dark.addEventListener("change", () => drawVisible(document));
 
 if (panel) {
   if (!followLink()) openCase(panel.dataset.first);
-  addEventListener("hashchange", followLink);
-  addEventListener("click", (event) => {
-    if (event.target.closest("a")?.hash === location.hash) followLink();
-  });
   panel.addEventListener("change", (event) => draw(event.target.closest("figure")));
-  document.getElementById("filter").addEventListener("input", (event) => {
-    const words = event.target.value.toLowerCase().split(/\s+/);
-    for (const row of document.querySelectorAll("#all tbody tr")) {
-      const text = `${row.cells[0].textContent} ${row.cells[1].textContent}`.toLowerCase();
-      row.hidden = !words.every((word) => text.includes(word));
-    }
-  });
+  followLinks(followLink);
+  filterRows();
 }

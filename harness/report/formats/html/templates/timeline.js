@@ -4,19 +4,6 @@
 "use strict";
 
 const LANE = 24;
-const SIZES = [[2 ** 30, "GiB", 2], [2 ** 20, "MiB", 1], [2 ** 10, "KiB", 1]];
-
-function size(bytes) {
-  const [unit, name, digits] = SIZES.find(([unit]) => Math.abs(bytes) >= unit) ?? [1, "B", 0];
-  return `${(bytes / unit).toFixed(digits).replace(/\.0$/, "")} ${name}`;
-}
-
-// plotly.js reads tags, entities and $math$ in every label, and wraps none.
-function plain(text) {
-  const lines = text.match(/.{1,70}/gsu) ?? [];
-  if (lines.length > 4) lines.splice(2, lines.length - 3, "…");
-  return lines.map((line) => line.replace(/[&<>$]/g, (c) => `&#${c.charCodeAt(0)};`)).join("<br>");
-}
 
 function summed(steps, unit) {
   let sum = 0;
