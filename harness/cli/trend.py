@@ -31,7 +31,7 @@ def command(
     ] = None,
     repo: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="The git repository; by default the current one."),
+        typer.Option(metavar="DIR", help="By default the one around here or the store."),
     ] = None,
     branch: Annotated[
         str | None, typer.Option(metavar="REV", help="Follow the first parents of this.")

@@ -94,6 +94,8 @@ class Series(msgspec.Struct, kw_only=True):
     over_budget_since: str | None = None
     #: By how much the figure goes to and fro between commits, or between runs of one.
     noise: int = 0
+    #: Where that noise raised the tolerance, the largest step that it may hide.
+    noise_hides: int = 0
     details: list[Detail] = []
 
 

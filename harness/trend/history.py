@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness.errors import BadInput
+from harness.metrics import METRICS, format_metric
 from harness.report.wording import plural
 from harness.results.trend import Series, SkippedRun, Trend
+from harness.search.revisions.repository import Repository
 from harness.trend.changes import Sighting, gathered, sightings
 from harness.trend.commands import BisectCommands
 from harness.trend.lines import lines_of
-from harness.trend.order import in_order, repository_at
+from harness.trend.order import in_order, repository_of
 from harness.trend.samples import Sample, samples_of
 from harness.trend.stored import read_run, run_files
 
@@ -25,11 +27,9 @@ def read_trend(
 ) -> Trend:
     """Puts a store's runs, or run folders, in git's order, and finds their steps and creep."""
     paths = [Path(runs)] if isinstance(runs, str | os.PathLike) else [Path(run) for run in runs]
-    repository = repository_at(repo)
+    repository = Repository.open(Path(repo).expanduser()) if repo else None
     if matrix and not Path(matrix).is_file():
         raise BadInput(f"--matrix {matrix} is not a file")
-    if branch and not repository:
-        raise BadInput(f"--branch {branch} needs a git repository; name one with --repo")
     skipped: list[SkippedRun] = []
     cases = _samples(paths, skipped)
     started: dict[str, float] = {}
@@ -37,6 +37,9 @@ def read_trend(
         when = sample.origin.started
         started[sample.commit] = min(when, started.get(sample.commit, when))
 
+    repository = repository or repository_of(list(started), [Path(), *paths[:1]])
+    if branch and not repository:
+        raise BadInput(f"--branch {branch} needs a git repository; name one with --repo")
     order = in_order(started, repository, branch)
     places = {each.commit: each.position for each in order.commits}
     commands = BisectCommands(repository, Path(matrix) if matrix else None)
@@ -52,6 +55,8 @@ def read_trend(
     notes = order.notes
     if dirty:
         notes.append(f"At {plural(len(dirty), 'commit')}, every run had uncommitted changes.")
+    if noisy := [each for each in series if each.noise_hides]:
+        notes.append(_noise_note(noisy))
     if commands.guessed:
         notes.append("The runs do not say which file their matrix is. Name it with --matrix.")
     return Trend(
@@ -61,6 +66,16 @@ def read_trend(
         changes=gathered(seen, {each.commit: each for each in order.commits}),
         skipped=skipped,
         notes=notes,
+    )
+
+
+def _noise_note(noisy: list[Series]) -> str:
+    worst = max(noisy, key=lambda each: (METRICS[each.metric].unit == "bytes", each.noise_hides))
+    noise, hides = (format_metric(worst.metric, n) for n in (worst.noise, worst.noise_hides))
+    cases = plural(len({(each.matrix, each.case, each.hardware) for each in noisy}), "case")
+    return (
+        f"Noise raised the tolerance in {cases}. In {worst.case}, {worst.metric} goes to and fro "
+        f"by {noise}, which hides a step of up to {hides}."
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.compare.comparison import change_of, is_gated
 from harness.compare.rule import align, allowance, moves
-from harness.metrics import METRICS
+from harness.metrics import METRICS, Metrics, format_metric
 from harness.results.trend import SeriesShift
 from harness.trend.samples import Column, Sample, Values, table
 from harness.trend.shapes import Span, shapes
@@ -21,6 +21,8 @@ class Judged:
     steps: list[SeriesShift] = field(default_factory=list)
     creep: list[SeriesShift] = field(default_factory=list)
     noise: int = 0
+    #: What the noise raised the tolerance to, if it did.
+    hides: int = 0
 
 
 def judge_history(samples: Sequence[Sample]) -> dict[str, Judged]:
@@ -54,29 +56,45 @@ def _changes_rule(samples: Sequence[Sample], at: int) -> bool:
 def _judge_column(
     samples: Sequence[Sample], column: Column, values: Values, floor: int, into: Judged
 ) -> None:
-    sign = METRICS[column[0]].sign
+    metric = column[0]
+    sign = METRICS[metric].sign
     seen = shapes(sign * values, floor)
     into.noise = max(into.noise, round(seen.scatter))
+    plain, raised = (
+        allowance(samples[-1].tolerances, metric, Metrics(), n) for n in (0, into.noise)
+    )
+    if raised > max(plain, floor):
+        into.hides = raised
 
-    def counted(spans: Sequence[Span]) -> Iterator[SeriesShift]:
-        for start, end, before, after in spans:
-            figures = sign * before, sign * after
-            if shift := _shift(samples[start], samples[end], column, figures, round(seen.scatter)):
-                yield shift
+    def counted(spans: Sequence[Span]) -> Iterator[tuple[Span, SeriesShift]]:
+        for span in spans:
+            old, new = samples[span.start], samples[span.end]
+            figures = sign * span.before, sign * span.after
+            if shift := _shift(old, new, column, figures, round(seen.scatter)):
+                yield span, shift
 
-    for spike in counted(seen.spikes):
+    for _, spike in counted(seen.spikes):
         spike.spike = True
         into.steps.append(spike)
     steps = list(counted(seen.jumps))
-    for number, step in enumerate(steps):
-        later = steps[number + 1 :] if step.worse else []
-        back = (each for each in later if sign * (each.after - step.before) <= step.tolerance)
-        step.undone_by = next((each.commit for each in back if not each.worse), None)
-    into.steps += steps
-    if ramp := seen.ramp:
-        # The ramp was found with the jumps taken out, and starts where the figure really stood.
-        level = ramp.before + sum(j.after - j.before for j in seen.jumps if j.end <= ramp.start)
-        into.creep += counted([ramp._replace(before=level, after=level + ramp.after - ramp.before)])
+    creep = list(counted([_standing(seen.ramp, seen.jumps)] if seen.ramp else []))
+    for span, shift in creep:
+        if any(span.start < jump.end <= span.end for jump in seen.jumps):
+            # The figure never stood at the start plus the creep, so that is not said.
+            was, now = (format_metric(metric, n) for n in (shift.before, shift.after))
+            shift.message = shift.message.replace(f", from {was} to {now}", " apart from its steps")
+    for span, shift in (*steps, *creep):
+        later = (step for at, step in steps if at.end > span.end and shift.worse and not step.worse)
+        back = (step for step in later if sign * (step.after - shift.before) <= shift.tolerance)
+        shift.undone_by = next((step.commit for step in back), None)
+    into.steps += (step for _, step in steps)
+    into.creep += (shift for _, shift in creep)
+
+
+def _standing(ramp: Span, jumps: Sequence[Span]) -> Span:
+    """A ramp is found with the jumps taken out. This one starts where the figure really stood."""
+    jumped = sum(jump.after - jump.before for jump in jumps if jump.end <= ramp.start)
+    return ramp._replace(before=ramp.before + jumped, after=ramp.after + jumped)
 
 
 def _shift(

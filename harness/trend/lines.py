@@ -75,6 +75,7 @@ class CaseLine:
                 breaks=self.breaks,
                 budgets=list(self._budgets(metric)),
                 noise=max((part.noise for part in parts), default=0),
+                noise_hides=max((part.hides for part in parts), default=0),
             )
             series.over_budget_since = self._over_budget_since(series)
             series.details = self._details(series, values)

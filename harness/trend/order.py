@@ -1,6 +1,7 @@
 """Puts the measured commits in git's order: along the first parents of one branch."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -18,14 +19,13 @@ class Ordering:
     notes: list[str] = field(default_factory=list)
 
 
-def repository_at(folder: Path | str | None) -> Repository | None:
-    """The one that is named, or else the one around the current folder, if there is one."""
-    try:
-        return Repository.open(Path(folder or ".").expanduser())
-    except HarnessError:
-        if folder:
-            raise
-        return None
+def repository_of(commits: Sequence[str], places: Iterable[Path]) -> Repository | None:
+    """Of the repositories around these places, the first that has any of the commits."""
+    found = []
+    for place in places:
+        with suppress(HarnessError):
+            found.append(Repository.open(place if place.is_dir() else place.parent))
+    return max(found, key=lambda each: bool(known_commits(each, commits)), default=None)
 
 
 def in_order(

@@ -59,12 +59,16 @@ def shapes(figures: Values, tolerance: float) -> Shapes:
 def scatter(figures: Values) -> float:
     """The change that a tenth of the commits exceed upwards and a tenth downwards.
 
-    Growth goes one way, so however uneven it is, it is not taken for noise.
+    Growth goes one way, so however uneven it is, it is not taken for noise. Nor are regressions
+    that last until their fixes: noise also has figures that stand out from both neighbours.
     """
     if len(figures) < 10:
         return 0
-    changes, share = np.sort(np.diff(figures)), max(3, len(figures) // 10)
-    return float(max(0, min(changes[-share], -changes[share - 1])))
+    changes, share = np.diff(figures), max(3, len(figures) // 10)
+    into, out = changes[:-1], changes[1:]
+    turns = np.sort(np.minimum(np.abs(into), np.abs(out)) * (into * out < 0))
+    changes.sort()
+    return float(max(0, min(changes[-share], -changes[share - 1], 2 * turns[-max(3, share // 2)])))
 
 
 def _without_spikes(figures: Values, loud: float) -> tuple[Values, list[Span]]:
@@ -111,7 +115,7 @@ def _ramp(figures: Values, least: float, noise: float) -> Span | None:
         return None
     smooth = np.sort(sliding_window_view(np.pad(figures, 1, "edge"), 3))[:, 1]
     if noise:
-        found, last = _fitted(smooth), np.median(figures[-_WINDOW:])
+        found, last = _since_lowest(smooth, least), np.median(figures[-_WINDOW:])
     else:
         found, last = _exact(smooth, least), smooth[-1]
     lasted = min(found.after, last + noise) - found.before > least
@@ -127,6 +131,17 @@ def _exact(figures: Values, least: float) -> Span:
         moves = np.flatnonzero(np.diff(figures[close.start : close.end + 1])) + close.start
         start, end = int(moves[0]), int(moves[-1]) + 1
     return Span(start, end, figures[start], figures[end])
+
+
+def _since_lowest(figures: Values, least: float) -> Span:
+    """The fitted rise, which a fall before it would flatten."""
+    levels = sliding_window_view(figures, _WINDOW).mean(axis=1)
+    low = int(levels.argmin())
+    whole = _fitted(figures)
+    if levels[: low + 1].max() - levels[low] <= least:
+        return whole
+    start, end, before, after = _fitted(figures[low:])
+    return max(whole, Span(low + start, low + end, before, after), key=lambda s: s.after - s.before)
 
 
 def _fitted(figures: Values) -> Span:

@@ -6,6 +6,7 @@ import pytest
 
 import harness
 from harness.metrics import Metrics
+from harness.report.trend.outline import Outline
 from harness.results.model import Invocation, Tolerance
 from harness.trend.shapes import shapes
 from harness.units import MiB
@@ -52,6 +53,34 @@ def test_two_hundred_commits_have_two_steps_and_a_creep(tmp_path):
 )
 def test_what_counts(tmp_path, sizes, changes):
     assert Project(tmp_path, len(sizes)).fill(sizes).changes() == changes
+
+
+def test_regressions_that_are_each_fixed_are_not_noise(tmp_path):
+    sizes = [size for size in (300, 400, 300, 420, 300, 390, 300, 380) for _ in range(2)]
+    trend = Project(tmp_path, len(sizes)).fill(sizes).trend()
+    steps = [change for change in trend.changes if change.kind == "step"]
+    assert [bool(step.undone_by) for step in steps] == [True, True, True, False]
+
+
+def test_noise_that_may_hide_a_step_is_said_and_is_not_green(tmp_path):
+    trend = Project(tmp_path, 12).fill([300, 364, 300] * 4).trend()
+    assert (trend.changes, Outline(trend).tone) == ([], "unsure")
+    assert trend.notes[0].endswith("by 64 MiB, which hides a step of up to 128 MiB.")
+
+
+def test_creep_names_no_figure_that_was_never_measured_and_can_be_undone(tmp_path):
+    project = Project(tmp_path, 9).fill([300, 320, 340, 300, 300, 320, 340, 250, 250])
+    [creep] = graphs(project.trend())[0].creep
+    assert creep.message.startswith("graph_bytes rose by 80 MiB apart from its steps")
+    assert creep.undone_by == project.commits[7]
+
+
+@pytest.mark.parametrize("spread", [0, 4])
+def test_a_slow_fall_hides_no_creep_after_it(spread):
+    draw = random.Random(0)
+    figures = [2 * max(50 - n, 0, n - 60) + draw.uniform(-spread, spread) for n in range(91)]
+    start, end, before, after = shapes(np.array(figures), 32).ramp
+    assert (start, end, after - before) == pytest.approx((60, 90, 60), abs=5)
 
 
 @pytest.mark.parametrize("spread", [2, 6, 14, 40])

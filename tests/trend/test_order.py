@@ -1,4 +1,6 @@
+import random
 import shutil
+from itertools import pairwise
 
 import pytest
 
@@ -58,6 +60,13 @@ def test_without_a_repository_the_order_is_that_of_the_runs(tmp_path, monkeypatc
         harness.read_trend("store", "store")
 
 
+def test_the_repository_around_the_store_is_found_from_elsewhere(tmp_path, monkeypatch):
+    project = Project(tmp_path, 2)
+    runs = [project.keep(n, case(), folder=project.root / f"run{n}") for n in (1, 0)]
+    monkeypatch.chdir(tmp_path)
+    assert order(harness.read_trend(runs)) == project.commits
+
+
 def test_one_run_of_several_revisions_is_a_history(tmp_path):
     project = Project(tmp_path, 2)
     run = harness.open_run(
@@ -68,3 +77,31 @@ def test_one_run_of_several_revisions_is_a_history(tmp_path):
     file.write_text(run.to_json())
     trend = harness.read_trend(file, project.root)
     assert (graphs(trend)[0].case, project.changes(trend)) == ("n=a", [("step", 0, 1)])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_an_untidy_history_has_the_steps_that_were_put_into_it(tmp_path, seed):
+    """With merges, reverts, commits that have no run or several, and runs made in any order."""
+    draw, project = random.Random(seed), Project(tmp_path, 1)
+    tip, levels, sizes, runs = project.commits[0], [1000], {}, []
+    for _ in range(40):
+        side = [project.commit(tip, branch="side")] if draw.random() < 0.2 else []
+        runs += ((commit, 3000) for commit in side)
+        tip, chance = project.commit(tip, *side), draw.random()
+        if chance < 0.15:
+            levels.append(levels[-1] + draw.randint(64, 200))
+        elif chance < 0.22 and levels[1:]:
+            levels.pop()
+        for _ in range(draw.choice([0, 1, 1, 1, 3])):
+            sizes[tip] = levels[-1]
+            runs.append((tip, levels[-1] + 2 * draw.randint(-1, 1)))
+    project.git("update-ref", "refs/heads/main", tip)
+    for number, (commit, size) in enumerate(draw.sample(runs, len(runs))):
+        project.keep(commit, case(size), folder=project.store / f"run{number}")
+    trend = project.trend()
+    [series] = graphs(trend)
+    assert order(trend) == list(sizes)
+    assert [(step.previous, step.commit) for step in series.steps] == [
+        (old, new) for old, new in pairwise(sizes) if sizes[old] != sizes[new]
+    ]
+    assert not series.creep

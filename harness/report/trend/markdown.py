@@ -30,7 +30,7 @@ def _blocks(outline: Outline) -> Iterator[str]:
         if remarks := outline.remarks(change):
             lines.append(f"\n{words(' '.join(remarks))}")
         yield "\n".join(lines) + "\n"
-        if change.unexplained and change.bisect:
+        if change.bisect:
             yield fence(change.bisect, clip=False)
     if outline.others:
         yield "\n#### Not regressions\n\n" + row(["Where", "Case", "What"]) + row(["---"] * 3)

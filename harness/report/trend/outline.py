@@ -60,7 +60,8 @@ class Outline:
     def tone(self) -> str:
         if any(change.undone_by is None for change in self.worse):
             return "bad"
-        return "unsure" if self.worse or not self.compared else "good"
+        noisy = any(series.noise_hides for series in self.trend.series)
+        return "unsure" if self.worse or noisy or not self.compared else "good"
 
     @property
     def headline(self) -> str:
@@ -75,7 +76,8 @@ class Outline:
         first, last = self.trend.commits[0], self.trend.commits[-1]
         measured, span = len(self.commits), last.position - first.position + 1
         commits = f"{measured} of " * (measured < span) + plural(span, "commit")
-        dates = f" ({first.date[:10]} to {last.date[:10]})" if first.date and last.date else ""
+        days = dict.fromkeys((end.date or "")[:10] for end in (first, last))
+        dates = f" ({' to '.join(days)})" if all(days) else ""
         ends = f"{short(first.commit)} to {short(last.commit)}"
         return f"{plural(len(self.cases), 'case')} at {commits}, from {ends}{dates}."
 

@@ -25,7 +25,7 @@ def print_trend(out: Console, trend: Trend) -> None:
         say(f"  {outline.name(lead)}: {lead.message}")
         if more := " ".join(filter(None, [outline.reach(change), *outline.remarks(change)])):
             say(f"  {more}")
-        if change.unexplained and change.bisect:
+        if change.bisect and (change.unexplained or not change.undone_by):
             say(f"  {change.bisect}", "cyan")
     if outline.others:
         say("\nNot regressions", "bold")

@@ -108,11 +108,12 @@ function overCommits(history, chart, values) {
   const pad = (last - first) / 60 || 1;
   const strip = history.failures.length ? 0.1 : 0;
   const layout = {
-    height: chart.wide ? 270 : 190, shapes, annotations, hovermode: "x", dragmode: "zoom", margin: { r: 32 },
+    height: chart.wide ? 270 : 190, shapes, annotations, hovermode: "x", dragmode: "zoom", margin: { l: 64, r: 40 },
     hoverlabel: { align: "left", bgcolor: colour("--card"), bordercolor: colour("--muted"), font: { color: colour("--ink") } },
     xaxis: {
       range: [first - pad, last + pad], fixedrange: false, showgrid: false, anchor: "free", position: 0,
-      tickvals: ticks.map((each) => each.position), ticktext: ticks.map((each) => plain(each.hash.slice(0, 7))),
+      tickvals: ticks.map((each) => each.position), ticktext: ticks.map((each) => plain(each.hash.slice(0, 7)) + (chart.wide ? `<br>${each.date}` : "")),
+      tickangle: 0,
     },
     yaxis: { title: { text: scale.name }, domain: [strip, 1], fixedrange: false, exponentformat: "none" },
     yaxis2: { visible: false, fixedrange: true, domain: [0, strip || 0.01] },
