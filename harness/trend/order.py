@@ -40,9 +40,10 @@ def in_order(
         return Ordering("time", [MeasuredCommit(c, n) for n, c in enumerate(by_time)], [note])
 
     tip = repository.resolve(branch, "--branch") if branch else repository.find("HEAD")
-    parents = first_parents(repository, [*known, *filter(None, [tip])])
+    main = main_branch(repository)
+    parents = first_parents(repository, [*known, *filter(None, [tip, main])])
     if not branch or not tip:
-        tip = _furthest(parents, [c for c in by_time if c in known], tip)
+        tip = _furthest(parents, [c for c in by_time if c in known], tip, main)
     line = list(ancestry(parents, tip))[::-1]
     if known.isdisjoint(line):
         raise BadInput(f"no run is of a commit among the first parents of --branch {branch}")
@@ -89,18 +90,28 @@ def ancestry(parents: Mapping[str, str | None], commit: str | None) -> Iterator[
         commit = parents[commit]
 
 
-def _furthest(parents: Mapping[str, str | None], measured: Sequence[str], head: str | None) -> str:
-    """The end of the line with the most runs, of those that pass through the last run on `head`.
+def main_branch(repository: Repository) -> str | None:
+    """Its last commit, if it has one of the usual names."""
+    usual = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
+    return next(filter(None, map(repository.find, usual)), None)
 
-    The checkout is often behind the store, or on a branch of its own.
+
+def _furthest(
+    parents: Mapping[str, str | None], measured: Sequence[str], head: str | None, main: str | None
+) -> str:
+    """The end of the line with the most runs, of those that pass through the end of `main`.
+
+    If the last run on `head` is off that branch, the line passes through that run instead.
     """
-    have = set(measured)
+    have, on_main = set(measured), set(ancestry(parents, main))
     anchor = next((commit for commit in ancestry(parents, head) if commit in have), None)
+    if have & on_main and (anchor is None or anchor in on_main):
+        anchor = main
     score: dict[str | None, tuple[bool, int]] = {None: (False, 0)}
     for commit, parent in parents.items():
         through, count = score[parent]
         score[commit] = (through or commit == anchor, count + (commit in have))
-    return max(reversed(measured), key=score.__getitem__)
+    return max([*reversed(measured), *filter(None, [anchor])], key=score.__getitem__)
 
 
 def _describe(repository: Repository, places: Mapping[str, int]) -> Iterator[MeasuredCommit]:

@@ -11,7 +11,7 @@ from pathlib import Path
 from harness.errors import BadInput, cannot_write
 from harness.results.trend import SkippedRun
 from harness.search.revisions.repository import GitError, Repository, git
-from harness.trend.order import ancestry, first_parents, known_commits
+from harness.trend.order import ancestry, first_parents, known_commits, main_branch
 from harness.trend.samples import Origin
 from harness.trend.stored import HASH, read_run
 
@@ -92,8 +92,7 @@ def _lanes(store: Path, skipped: list[SkippedRun]) -> dict[str, dict[str, Origin
 def _main_branch(repository: Repository, name: str | None) -> str:
     if name:
         return repository.resolve(name, "--branch")
-    usual = ("origin/HEAD", "origin/main", "origin/master", "main", "master")
-    if found := next(filter(None, map(repository.find, usual)), None):
+    if found := main_branch(repository):
         return found
     raise BadInput("say which branch pull requests are merged into, with --branch")
 

@@ -40,6 +40,14 @@ def test_a_checkout_that_is_behind_or_on_its_own_branch_sees_all_of_main(tmp_pat
     assert order(project.trend()) == project.commits
 
 
+def test_a_branch_from_mains_last_run_is_followed_only_from_its_own_checkout(tmp_path):
+    project = Project(tmp_path, 3).fill([300, 300])
+    project.keep(side := project.commit(project.commits[1], branch="side"), case(900))
+    assert order(project.trend()) == project.commits[:2]
+    project.git("checkout", "--quiet", "side")
+    assert order(project.trend()) == [*project.commits[:2], side]
+
+
 def test_a_shallow_clone_places_what_it_lacks_by_time(tmp_path):
     project = Project(tmp_path, 5).fill([300, 400, 400, 400, 400])
     project.git("clone", "--quiet", "--depth=2", project.root.as_uri(), tmp_path / "shallow")
