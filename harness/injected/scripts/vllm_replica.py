@@ -15,6 +15,7 @@ from typing import Any
 import vram_probe
 from vram_probe.vllm import versions
 
+from .imports import frozen_imports
 from .traffic import Traffic
 from .vllm_setup import engine_arguments
 
@@ -25,21 +26,21 @@ _kept: list[object] = []
 
 
 def main(order: dict[str, Any], model: str, cache: str) -> None:
-    import vllm
-
-    arguments = engine_arguments(order, model, cache)
-    if order["dense"] and "VLLM_DP_SIZE" in os.environ and not versions.joins_dense_replicas():
-        _stand_alone()
+    with frozen_imports():
+        arguments = engine_arguments(order, model, cache)
+        if order["dense"] and "VLLM_DP_SIZE" in os.environ and not versions.joins_dense_replicas():
+            _stand_alone()
+        from vllm import LLM
 
     traffic = Traffic(**order["requests"])
-    llm = vllm.LLM(**copy.deepcopy(arguments))
+    llm = LLM(**copy.deepcopy(arguments))
     _run_rounds(llm, traffic, order["rounds"], order["sleep"])
     for _ in range(order["restarts"]):
         with vram_probe.phase("shutdown"):
             _shut_down(llm)
             del llm
             _clean_up()
-        llm = vllm.LLM(**copy.deepcopy(arguments))
+        llm = LLM(**copy.deepcopy(arguments))
         _run_rounds(llm, traffic, order["rounds"], order["sleep"])
     # Also keeps a replica from leaving while its peers are still in a collective with it.
     vram_probe.hold()
