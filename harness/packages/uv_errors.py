@@ -36,7 +36,7 @@ def install_error(output: str, log: Path) -> HarnessError:
     own = joined.partition("[std")[0]
     fault = "No space left" in joined or _MACHINE.search(own)
     lines = ["uv could not install `requires`:", *_abridged(report.strip("\n").splitlines())]
-    lines += filter(None, [not fault and _cure(joined), f"The whole log is {log}"])
+    lines += filter(None, [None if fault else _cure(joined), f"The whole log is {log}"])
     return (MachineFault if fault else BadInput)("\n".join(lines))
 
 

@@ -14,7 +14,8 @@ Fields = dict[str, tuple[str, Callable[..., object]]]
 
 def _memory(part: str) -> tuple[str, Callable[[Any], int]]:
     def read(gpu: Any) -> int:
-        return round(getattr(nvml.nvmlDeviceGetMemoryInfo(gpu, nvml.nvmlMemory_v2), part) / 2**20)
+        size: int = getattr(nvml.nvmlDeviceGetMemoryInfo(gpu, nvml.nvmlMemory_v2), part)
+        return round(size / 2**20)
 
     return "MiB", read
 
