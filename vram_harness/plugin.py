@@ -32,6 +32,8 @@ INTERNAL_ERROR = "vram_internal_error"
 COMPARED = "vram_compared"
 #: Another: the baseline lacks the case.
 UNCOMPARED = "vram_uncompared"
+#: Another: the emulator could not run the case. Unless a test failed, the exit code is 4.
+INCONCLUSIVE = "vram_inconclusive"
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "emulate": {"metavar": "BOX", "help": "emulate GPUs: 4xL4, 2xH100, 4x./profile.yaml"},
@@ -196,6 +198,8 @@ def pytest_sessionfinish(session: pytest.Session) -> Generator[None]:
     seen, option = session.config.stash[_PROPERTIES].seen, session.config.option
     if session.exitstatus == pytest.ExitCode.TESTS_FAILED:
         session.exitstatus = 5 if INTERNAL_ERROR in seen else 3 if MACHINE_FAULT in seen else 1
+    if INCONCLUSIVE in seen:
+        session.exitstatus = session.exitstatus or 4
     gating = option.vram_baseline and owner == os.getpid() and not option.collectonly
     if gating:
         total = seen[COMPARED] + seen[UNCOMPARED]

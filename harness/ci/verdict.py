@@ -41,6 +41,9 @@ def decide(run: Run) -> BuildVerdict:
     if any(case.findings for case in run.cases):
         reason = "advice only. The verdict is within the emulator's error; confirm it on real GPUs."
         return BuildVerdict(ExitCode.INCONCLUSIVE, reason)
+    if unrun := sum(case.inconclusive for case in run.cases):
+        reason = f"inconclusive, because the emulator could not run {plural(unrun, 'case')}."
+        return BuildVerdict(ExitCode.INCONCLUSIVE, f"{reason} Confirm on real GPUs.")
     if comparison is None:
         return BuildVerdict(ExitCode.INCONCLUSIVE, "no baseline, so a regression would go unseen.")
     if comparison.verdict == "unknown":

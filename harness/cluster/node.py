@@ -19,6 +19,7 @@ from harness.cluster.ports import Ports
 from harness.cluster.scratch import Scratch
 from harness.cluster.staging import StagedLaunch, check_launch, link_site, workload_environ
 from harness.emulator import EmulatedBox, unknown_calls
+from harness.emulator.reads import device_reads
 from harness.emulator.stand_ins import used_stand_ins
 from harness.errors import BadInput, MachineFault
 from harness.gpus.choice import GpuChoice, real_nvml
@@ -171,7 +172,8 @@ class Node:
             raise MachineFault(why)
         if chunks or not finished:
             return Progress(chunks, None)
-        if self._occupancy and any(exit.code for exit in job.exits):
+        failed = any(exit.code for exit in job.exits)
+        if self._occupancy and failed:
             self._occupancy.check_after_failure(claim.gpus)
         report = self._scratch.path / key / StagedLaunch.UNKNOWN_CALLS
         outcome = Outcome(
@@ -186,6 +188,7 @@ class Node:
             host_oom_kills=_host_oom_kills() - claim.oom_kills,
             unknown_calls=unknown_calls(report),
             stand_ins=used_stand_ins(report),
+            reads=device_reads(report) if failed or job.timed_out else [],
         )
         return Progress({}, outcome)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from harness.emulator.reads import DeviceRead
 from harness.gpus.inventory import Gpu, Machine
 
 
@@ -35,6 +36,8 @@ class Outcome:
     hung_at_exit: tuple[int, ...] = ()
     #: The names of the emulator's stand-ins that were used.
     stand_ins: list[str] = field(default_factory=list)
+    #: Where it read values that the emulator never computed. Only a failure needs them.
+    reads: list[DeviceRead] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

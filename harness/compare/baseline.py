@@ -128,6 +128,8 @@ class CaseFigures(BaseModel):
     #: The spread of each metric over repeats.
     noise: dict[str, int] = {}
     ranks: list[RankFigures] = []
+    #: It failed, likely by the emulator's fault.
+    inconclusive: bool = False
 
     @classmethod
     def of(cls, case: CaseResult, run_name: str) -> "CaseFigures":
@@ -139,6 +141,7 @@ class CaseFigures(BaseModel):
             setting=Platform.model_validate(case.environment.model_dump()),
             noise={metric: spread for metric, spread in case.noise.items() if spread},
             ranks=[RankFigures.of(rank) for rank in case.ranks],
+            inconclusive=bool(case.emulator_limit),
         )
 
 
@@ -154,6 +157,8 @@ class BoundaryFigures(BaseModel):
     edges: list[BoundaryEdge]
     #: With no edge: whether every value tried passed.
     all_pass: bool = False
+    #: With no edge: a failure that is likely the emulator's may hide one.
+    inconclusive: bool = False
 
     @classmethod
     def of(cls, search: BoundarySearch, run_name: str) -> "BoundaryFigures":
@@ -166,6 +171,8 @@ class BoundaryFigures(BaseModel):
                 for b in search.boundaries
             ],
             all_pass=all(probe.status == "pass" for probe in search.probes),
+            inconclusive=not search.boundaries
+            and any(probe.failure and probe.failure.emulator_limit for probe in search.probes),
         )
 
 

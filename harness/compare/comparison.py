@@ -16,6 +16,7 @@ ORDER = sorted(METRICS, key=lambda m: (METRICS[m].gated != "always", METRICS[m].
 #: A difference in these makes figures incomparable. The others may be the change under test.
 _DECISIVE = ("emulated", "gpu", "driver", "compile_cache", "box")
 _NOTED = ("torch", "engine", "allocator")
+_UNRUN_BASELINE = "The emulator could not run the case for the baseline. Record a new one."
 
 _Entry = TypeVar("_Entry", CaseFigures, BoundaryFigures)
 
@@ -96,6 +97,11 @@ def _compare_case(
             found.verdict = "unknown"
             return found
 
+    known_limit = old.status == new.status == result.expected
+    if (old.inconclusive or new.inconclusive) and not known_limit:
+        found.verdict = "unknown"
+        found.notes.insert(0, result.emulator_limit or _UNRUN_BASELINE)
+        return found
     if old.status != new.status:
         message = f"status went from {old.status} to {new.status}"
         worse = new.status != "pass"
@@ -229,6 +235,10 @@ def _graph_growth(ranks: list[tuple[RankFigures, RankFigures]]) -> Growth:
 
 def _compare_boundary(old: BoundaryFigures, new: BoundaryFigures) -> CaseComparison:
     found = CaseComparison(id=new.case, verdict="same")
+    if old.inconclusive or new.inconclusive:
+        found.verdict = "unknown"
+        found.notes.append(f"A failure that is likely the emulator's hides {new.param}'s boundary.")
+        return found
     if not new.edges and not new.all_pass and not old.edges:
         return found
     was, now = _passing_range(old), _passing_range(new)

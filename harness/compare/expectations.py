@@ -15,9 +15,9 @@ def judge(case: Case, result: CaseResult, gpu_name: str) -> CaseResult:
     findings = []
     if result.status == expected:
         kind, failure = case.expected_kind(gpu_name, profile), result.failure
-        if kind and failure and failure.kind != kind:
+        if kind and failure and failure.kind != kind and not result.emulator_limit:
             findings.append(Finding(kind="status", message=f"expected {kind}, got {failure.kind}"))
-    elif result.status != "skipped":
+    elif result.status != "skipped" and not result.emulator_limit:
         findings.append(Finding(kind="status", message=f"expected {expected}, got {result.status}"))
     # A failed case's figures are cut short, and an expected OOM has no headroom to give.
     if result.status == "pass":
@@ -36,12 +36,18 @@ def exit_code(results: Iterable[CaseResult]) -> ExitCode:
     results = list(results)
     if any(result.status == "skipped" for result in results):
         return ExitCode.MACHINE_FAULT
-    return ExitCode.FINDING if any(result.findings for result in results) else ExitCode.OK
+    if any(result.findings for result in results):
+        return ExitCode.FINDING
+    return ExitCode.INCONCLUSIVE if any(result.inconclusive for result in results) else ExitCode.OK
 
 
 def exit_code_of(run: Run) -> ExitCode:
     """Of the cases, or else of the comparison."""
-    return exit_code(run.cases) or (run.comparison.exit_code if run.comparison else ExitCode.OK)
+    own = exit_code(run.cases)
+    compared = run.comparison.exit_code if run.comparison else ExitCode.OK
+    if own == ExitCode.INCONCLUSIVE:  # A regression elsewhere outranks it.
+        return compared or own
+    return own or compared
 
 
 def _broken_budgets(case: Case, result: CaseResult) -> Iterable[Finding]:

@@ -30,9 +30,13 @@ def updated_baseline(file: Path, run: Run, prune: bool = False) -> Baseline:
         for case in old.cases
         if not prune or (case.group, case.id) in fresh
     }
+    unrun = {(case.group or run.name, case.id) for case in run.cases if case.inconclusive}
     for key, case in fresh.items():
+        if key in unrun and key in cases:
+            continue  # It has no figures to take the place of the known ones.
         if key not in same or key not in cases or case.noise:
             cases[key] = case
     kept = [] if prune else old.boundaries
-    boundaries = {(b.group, b.case, b.param): b for b in (*kept, *new.boundaries)}
+    found = [boundary for boundary in new.boundaries if not boundary.inconclusive]
+    boundaries = {(b.group, b.case, b.param): b for b in (*kept, *found)}
     return Baseline(cases=list(cases.values()), boundaries=list(boundaries.values()))

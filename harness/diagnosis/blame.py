@@ -5,6 +5,7 @@ The probe's evidence outranks the logs, and the logs outrank the exit status.
 
 import re
 import signal
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
@@ -36,6 +37,8 @@ class Blame:
     oom: Event | None = None
     #: On the fullest GPU that the process could see.
     least_free: int | None = None
+    #: The exception and its causes as the probe saw them, root cause first.
+    chain: Sequence[Event] = ()
 
     @property
     def is_memory(self) -> bool:
@@ -125,7 +128,8 @@ def last_words(trace: Trace) -> Blame | None:
             # Clean-up may have let the peers fail before the exception was seen.
             time = max((oom["time"] for oom in ooms if oom["time"] <= time), default=time)
         free = error["where"].get("least_free")
-        return Blame(failure, time, trace.name, trace, not error["fatal"], least_free=free)
+        inferred = not error["fatal"]
+        return Blame(failure, time, trace.name, trace, inferred, None, free, error["chain"])
     if ooms and _did_nothing_after(trace, ooms[-1]):
         message = f"CUDA out of memory. Tried to allocate {format_size(ooms[-1]['requested'])}."
         failure = Failure(kind="device_oom", evidence="probe", message=message)

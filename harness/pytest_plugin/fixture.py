@@ -16,7 +16,7 @@ from harness.errors import BadInput, HarnessError, MachineFault
 from harness.gpus.choice import GpuChoice
 from harness.gpus.inventory import Gpu
 from harness.matrix import Case, Matrix, load_matrix
-from harness.pytest_plugin import INTERNAL_ERROR, MACHINE_FAULT, MEETING
+from harness.pytest_plugin import INCONCLUSIVE, INTERNAL_ERROR, MACHINE_FAULT, MEETING
 from harness.pytest_plugin.client import ask, options_of
 from harness.pytest_plugin.messages import Describe, Description, HostCrashed, Work
 from harness.pytest_plugin.work import run_declared, run_one, run_unjudged
@@ -89,7 +89,7 @@ class Vram:
         with self._plain_errors():
             self._adopt(matrix)
             result, comparison = self._work(run_declared, case, baseline and Path(baseline))
-            return _unless_skipped(result), comparison
+            return self._conclusive(_unless_skipped(result)), comparison
 
     def check(self, case: Case, **params: Any) -> CaseResult:
         """Like `run`, but fails the test on an unexpected status or a broken budget."""
@@ -156,6 +156,13 @@ class Vram:
                 self._work(function, case.with_params(params) if params else case)
             )
         self._item.add_report_section("call", f"vram {result.id}", describe(result))
+        return self._conclusive(result)
+
+    def _conclusive(self, result: CaseResult) -> CaseResult:
+        """Skips the test if the emulator could not run its case."""
+        if result.failure and result.inconclusive:
+            self._item.user_properties.append((INCONCLUSIVE, True))
+            _skip(f"inconclusive: {result.failure.message} {result.emulator_limit}")
         return result
 
     def _work(self, function: Callable[..., _T], case: Case, *arguments: Any) -> _T:

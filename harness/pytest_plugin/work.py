@@ -21,7 +21,8 @@ def run_one(runner: Runner, case: Case) -> CaseResult:
 def run_unjudged(runner: Runner, case: Case) -> CaseResult:
     """The test says what to expect, so the run folder must not flag an OOM that it wanted."""
     result = run_one(runner, case)
-    runner.results[case.id] = result.model_copy(update={"expected": result.status, "findings": []})
+    expected = result.expected if result.inconclusive else result.status
+    runner.results[case.id] = result.model_copy(update={"expected": expected, "findings": []})
     return result
 
 

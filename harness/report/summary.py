@@ -68,7 +68,7 @@ class Entry:
     def tone(self) -> Tone:
         if self.problems:
             return "bad"
-        unknown = self.compared and self.compared.verdict == "unknown"
+        unknown = self.case.inconclusive or (self.compared and self.compared.verdict == "unknown")
         return "unsure" if unknown or self.case.status == "skipped" or leaks(self.case) else "good"
 
     @property
@@ -82,6 +82,7 @@ class Entry:
         marks = {
             "expected": case.status == case.expected != "pass",
             f"expected {case.expected}": case.expected not in ("pass", case.status),
+            "inconclusive": case.inconclusive,
             "over budget": any(finding.kind == "budget" for finding in case.findings),
             "regressed": self.regressed,
             "improved": self.compared and self.compared.verdict == "improved",
@@ -176,6 +177,8 @@ class Summary:
             return "bad", "An OOM boundary moved inwards"
         if skipped := sum(case.status == "skipped" for case in run.cases):
             return "unsure", f"Incomplete: {some(skipped).lower()} did not run"
+        if unrun := sum(case.inconclusive for case in run.cases):
+            return "unsure", f"Inconclusive: the emulator could not run {some(unrun).lower()}"
         if run.comparison and run.comparison.verdict == "unknown":
             return "unsure", "Inconclusive: the baseline could not be compared"
         if leaking := sum(map(leaks, run.cases)):
@@ -226,7 +229,7 @@ def failure_facts(failure: Failure) -> list[tuple[str, str]]:
         ("memory", wording.failure_amounts(failure)),
         ("held by", wording.failure_holders(failure)),
         *line_facts("lines", failure.lines),
-        ("doubt", failure.doubt),
+        ("doubt", failure.emulator_limit or failure.doubt),
         *(("advice", line) for line in failure.advice),
     ]
     return [(label, line) for label, line in rows if line]

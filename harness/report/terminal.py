@@ -43,6 +43,8 @@ def status_of(case: CaseResult) -> Text:
     if case.findings:
         word = case.status.upper() if case.status != case.expected else "FLAGGED"
         return Text(word + doubt, "bold red")
+    if case.inconclusive:
+        return Text(f"{case.status}?", "yellow")
     if case.status == "pass" and leaks(case):
         return Text("leaks" + doubt, "yellow")
     return Text(
@@ -73,7 +75,8 @@ def print_run(out: Console, run: Run, detail: bool = False) -> None:
         out.print(wording.UNCHECKED, style="yellow")
     bad = any(case.findings or case.status == "skipped" for case in run.cases)
     leaking = sum(map(leaks, run.cases))
-    colour = "red" if bad else "yellow" if leaking else "green"
+    unsure = leaking or any(case.inconclusive for case in run.cases)
+    colour = "red" if bad else "yellow" if unsure else "green"
     out.print(wording.tally(run.cases, leaking), style=f"bold {colour}")
     out.print(text(f"Results: {run.run_dir}"), soft_wrap=True)
 
@@ -83,7 +86,7 @@ def case_details(case: CaseResult, detail: bool) -> Iterator[RenderableType]:
     yield from (text(f.message, "red") for f in case.findings if f.kind != "regression")
     if case.failure:
         yield failure_block(case.failure)
-        if case.folder and case.findings:
+        if case.folder and (case.findings or case.inconclusive):
             yield text(f"Logs are in {case.folder}/logs", "dim")
     facts = list(lifetime_facts(case))
     if detail and case.ranks:
@@ -116,7 +119,7 @@ def failure_block(failure: Failure) -> Table:
         ("memory", wording.failure_amounts(failure)),
         ("held by", wording.failure_holders(failure)),
         *line_facts("lines", failure.lines),
-        ("doubt", failure.doubt),
+        ("doubt", failure.emulator_limit or failure.doubt),
         *(("advice" if first == 0 else "", line) for first, line in enumerate(failure.advice)),
     ]
     return fact_grid([(label, value) for label, value in rows if value])

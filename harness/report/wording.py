@@ -52,7 +52,9 @@ def outcome(result: CaseResult | Probe) -> str:
         return result.status
     if result.status == "oom":
         return failure_headline(result.failure)
-    return f"{result.status} ({textwrap.shorten(result.failure.message, 120, placeholder=' ...')})"
+    whose = ", likely the emulator's own" if result.failure.emulator_limit else ""
+    message = textwrap.shorten(result.failure.message, 120, placeholder=" ...")
+    return f"{result.status}{whose} ({message})"
 
 
 def hardware(run: Run) -> str:
@@ -71,6 +73,8 @@ def tally(cases: list[CaseResult], leaking: int = 0) -> str:
         verdict = plural(findings, "finding")
     elif "skipped" in statuses:
         verdict = "Incomplete"
+    elif any(case.inconclusive for case in cases):
+        verdict = "Inconclusive"
     elif leaking:
         verdict = "It leaks" if len(cases) == 1 else f"{leaking} leak{'s' * (leaking == 1)}"
     else:

@@ -59,6 +59,8 @@ class Failure(BaseModel):
     evidence: Literal["probe", "log", "exit"] = "log"
     #: What the evidence leaves open, if anything.
     doubt: str | None = None
+    #: Why this is likely the emulator's failure and not the workload's, if it is.
+    emulator_limit: str | None = None
     #: The message's line in the log.
     line: int | None = None
     holders: Holders | None = None

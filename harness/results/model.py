@@ -205,6 +205,16 @@ class CaseResult(BaseModel):
     #: Logs and events, relative to the run folder.
     folder: str | None = None
 
+    @property
+    def emulator_limit(self) -> str | None:
+        """Why its failure is likely the emulator's own, if it is."""
+        return self.failure.emulator_limit if self.failure else None
+
+    @property
+    def inconclusive(self) -> bool:
+        """The emulator could not run it, and the matrix did not expect that."""
+        return bool(self.emulator_limit) and self.status != self.expected
+
 
 class Probe(BaseModel):
     """One point of a search. The whole result is `result.json` in its folder."""

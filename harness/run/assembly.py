@@ -7,6 +7,7 @@ from harness.cluster.outcome import Outcome
 from harness.compare.expectations import tolerances_of
 from harness.diagnosis.blame import Blame, last_words
 from harness.diagnosis.launch import diagnose, where_it_hung
+from harness.diagnosis.limits import mark_emulator_limit
 from harness.diagnosis.survival import first_fatal_oom
 from harness.emulator.stand_ins import stand_in_notes
 from harness.matrix import Case
@@ -35,9 +36,10 @@ def assemble(
     if outcome.timed_out or any(exit.code != 0 and not exit.stopped for exit in outcome.exits):
         if blame := diagnose(launch, outcome, traces, ranks, folder / "logs", case):
             failure = blame.failure
-            status = "oom" if blame.is_memory else "error"
         else:
-            status, failure = "timeout", where_it_hung(ranks, launch.timeout or 0)
+            failure = where_it_hung(ranks, launch.timeout or 0)
+        mark_emulator_limit(failure, blame, outcome, folder / "logs", launch.cwd)
+        status = "timeout" if blame is None else "oom" if blame.is_memory else "error"
 
     fatal_ooms = {trace: first_fatal_oom(trace, outcome, blame) for trace in traces}
     results = [result_of(r, outcome.started, fatal_ooms[r.trace], status != "pass") for r in ranks]

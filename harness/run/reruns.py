@@ -20,7 +20,8 @@ def learn_noise(runner: Runner, cases: Sequence[Case], repeat: int) -> None:
     rounds = [_rerun(runner, cases, f"repeats/{n}").cases for n in range(2, repeat + 1)]
     for case, *others in zip(cases, *rounds, strict=True):
         first = runner.results[case.id]
-        if changed := {other.status for other in others} - {first.status}:
+        changed = {other.status for other in others if not other.inconclusive} - {first.status}
+        if changed and not first.inconclusive:
             message = f"unsteady: {first.status} at first, and {', '.join(sorted(changed))} later"
             first.findings.append(Finding(kind="status", message=message))
         alike = [first, *(other for other in others if other.status == first.status)]

@@ -56,6 +56,8 @@ def _case(entry: Entry) -> Element:
         test.append(_element(tag, _account(entry), message=message, type=kind))
     elif case.status == "skipped":
         test.append(_element("skipped", message=" ".join(case.notes)))
+    elif case.inconclusive:
+        test.append(_element("skipped", _account(entry), message=case.emulator_limit or ""))
     elif entry.compared and entry.compared.verdict == "unknown":
         test.append(_element("error", message=" ".join(entry.notes), type="inconclusive"))
     elif account := _account(entry):
@@ -87,6 +89,8 @@ def _boundary(part: CaseComparison) -> Element:
     if part.verdict == "regressed":
         message = "; ".join(change.message for change in part.changes)
         test.append(_element("failure", message=message, type="regression"))
+    elif part.verdict == "unknown":
+        test.append(_element("skipped", message=" ".join(part.notes)))
     return test
 
 

@@ -15,6 +15,8 @@ def likely_cure(result: CaseResult) -> str:
     message = result.failure.message if result.failure else ""
     borrowed = result.environment and result.environment.borrowed
     missing = _MISSING.search(message)
+    if result.emulator_limit:
+        return result.emulator_limit
     if result.status == "timeout":
         return "If it was only slow, raise the matrix's `timeout`."
     if borrowed and (missing or _MISMATCH.search(message)):

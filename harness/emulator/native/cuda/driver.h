@@ -146,3 +146,10 @@ Signature *image_large_signatures(const void *image);
 
 /* module.c */
 void modules_drop_device(CUdevice device);
+
+/* lookup.c: appends to the file that is named as $VRAM_EMULATOR_REPORT, with this suffix. */
+void report_line(const char *suffix, const char *line);
+
+/* reads.c. `values_copied` takes the GIL, so the driver's lock must not be held. */
+void values_copied(CUdeviceptr to, CUdeviceptr from, size_t size);
+void values_forget(void);

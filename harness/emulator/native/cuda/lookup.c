@@ -1,9 +1,10 @@
-/* Calls and errors by name, and the report of calls that the emulator does not know. */
+/* Calls and errors by name, and the reports that the harness reads. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <search.h>
 #include <stdio.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "driver.h"
@@ -11,18 +12,25 @@
 
 static int compare(const void *left, const void *right) { return strcmp(left, right); }
 
-static void report(const char *name, const char *suffix) {
-    static void *reported;
-    LOCKED;
+void report_line(const char *suffix, const char *line) {
     char path[PATH_MAX];
     const char *stem = getenv("VRAM_EMULATOR_REPORT");
-    if (!stem || tfind(name, &reported, compare)) return;
-    tsearch(strdup(name), &reported, compare);
+    if (!stem) return;
     snprintf(path, sizeof path, "%s%s", stem, suffix);
     int file = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666);
     if (file < 0) return;
-    dprintf(file, "%s\n", name);
+    /* In one write, since processes share the file. A full disk is reported elsewhere. */
+    struct iovec parts[] = {{(char *)line, strlen(line)}, {"\n", 1}};
+    UNUSED ssize_t written = writev(file, parts, COUNT(parts));
     close(file);
+}
+
+static void report(const char *name, const char *suffix) {
+    static void *reported;
+    LOCKED;
+    if (tfind(name, &reported, compare)) return;
+    tsearch(strdup(name), &reported, compare);
+    report_line(suffix, name);
 }
 
 void emu_report_unknown(const char *name) { report(name, ""); }

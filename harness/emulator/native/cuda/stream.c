@@ -66,6 +66,7 @@ CUresult emu_enqueue(CUstream stream, NodeKind kind, bool *captured) {
     LOCKED;
     TRY(use(&stream));
     if (captured) *captured = stream->capture != NULL;
+    if (kind == KERNEL_NODE || kind == BLAS_NODE) values_forget();
     return stream->capture ? capture_add_node(stream, kind) : CUDA_SUCCESS;
 }
 

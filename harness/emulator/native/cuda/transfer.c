@@ -6,7 +6,9 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream s
     if (!size) return CUDA_SUCCESS;
     if (!to || !from) return CUDA_ERROR_INVALID_VALUE;
     TRY(emu_enqueue(stream, COPY_NODE, &captured));
-    if (!captured && size <= COPY_LIMIT) memmove(pointer(to), pointer(from), size);
+    if (captured) return CUDA_SUCCESS;
+    if (size <= COPY_LIMIT) memmove(pointer(to), pointer(from), size);
+    values_copied(to, from, size);
     return CUDA_SUCCESS;
 }
 
@@ -49,6 +51,7 @@ static CUresult fill(CUdeviceptr to, const void *item, size_t width, size_t coun
     if (width == 1) memset(pointer(to), *(const unsigned char *)item, count);
     else
         for (size_t i = 0; i < count; i++) memcpy(pointer(to + i * width), item, width);
+    values_copied(to, 0, count * width);
     return CUDA_SUCCESS;
 }
 
