@@ -41,6 +41,13 @@ _TORCH = (
         "A real machine may need that much.",
     ),
     StandIn(
+        "torch-extensions",
+        "torch.utils.cpp_extension",
+        "torch.extensions",
+        "It would compile an extension's C++ before it met nvcc's refusal. It is refused at once, "
+        "unless it has been built before.",
+    ),
+    StandIn(
         "pinned-copies",
         "torch._tensor",
         "torch.pinned_copies",

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+import os
+import subprocess
 import sys
 from typing import Any
 
@@ -39,3 +41,19 @@ def _is_large_and_untouched(tensor: Any) -> bool:
     pages = ctypes.create_string_buffer(size // mmap.PAGESIZE + 1)
     failed = ctypes.CDLL(None).mincore(ctypes.c_void_p(start), ctypes.c_size_t(size), pages)
     return not failed and b"\1" not in pages.raw
+
+
+def extensions(module: Any, used: Used) -> None:
+    original = module._write_ninja_file_and_build_library
+
+    def build(*arguments: Any, **options: Any) -> Any:
+        nvcc = os.environ.get("VRAM_EMULATOR_NVCC", "real")
+        kernels = [file for file in options.get("sources", ()) if file.endswith(".cu")]
+        built = os.path.join(options.get("build_directory", ""), f"{options.get('name')}.so")
+        if nvcc == "real" or not kernels or os.path.exists(built):
+            return original(*arguments, **options)
+        used()
+        refusal = subprocess.run([nvcc, *kernels], capture_output=True, text=True).stderr
+        raise RuntimeError(f"Error building extension '{options['name']}': {refusal.strip()}")
+
+    module._write_ninja_file_and_build_library = build
