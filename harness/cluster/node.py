@@ -172,8 +172,7 @@ class Node:
             raise MachineFault(why)
         if chunks or not finished:
             return Progress(chunks, None)
-        failed = any(exit.code for exit in job.exits)
-        if self._occupancy and failed:
+        if self._occupancy and any(exit.code for exit in job.exits):
             self._occupancy.check_after_failure(claim.gpus)
         report = self._scratch.path / key / StagedLaunch.UNKNOWN_CALLS
         outcome = Outcome(
@@ -188,7 +187,7 @@ class Node:
             host_oom_kills=_host_oom_kills() - claim.oom_kills,
             unknown_calls=unknown_calls(report),
             stand_ins=used_stand_ins(report),
-            reads=device_reads(report) if failed or job.timed_out else [],
+            reads=device_reads(report),
         )
         return Progress({}, outcome)
 

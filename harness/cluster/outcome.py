@@ -36,7 +36,7 @@ class Outcome:
     hung_at_exit: tuple[int, ...] = ()
     #: The names of the emulator's stand-ins that were used.
     stand_ins: list[str] = field(default_factory=list)
-    #: Where it read values that the emulator never computed. Only a failure needs them.
+    #: Where it read values that the emulator never computed.
     reads: list[DeviceRead] = field(default_factory=list)
 
 

@@ -4,6 +4,7 @@ It sees assignments, returns and arguments by name alone, so its answer is a lik
 """
 
 import ast
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,11 @@ _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _LOOPS = (ast.For, ast.While)
 #: What a tensor has whatever its values are.
 _UNAFFECTED = {"device", "dtype"}
+#: PyTorch's functions that read a result's size from the GPU, those that take a size, and those
+#: by which a program asks for a value.
+_COUNTING = re.compile(r"nonzero|argwhere|where|masked_select|unique\w*|bincount|repeat_interleave")
+_SIZED = re.compile(r"(new_)?(empty|zeros|ones|full|randn?)|arange|randperm|repeat")
+_CONVERTING = re.compile(r"item|tolist|cpu|to|copy_|int|float|bool|equal|allclose|print|format")
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,19 @@ class Dataflow:
                     decides = source.node in (each.node, *each.blocks[-1:])
                     if decides or _depends(each, self._tainted(source, each)):
                         return True
+        return False
+
+    def sizes_a_tensor(self, read: Stack) -> bool:
+        """Whether PyTorch read it for a result's size, or the program makes a tensor of it."""
+        if any(_counts(each.node) for each in self._locate(read)[-1:]):
+            return True
+        for source in self._sources(read):
+            for each in self._in_scope(source):
+                sizes = [size for call in _calls(each.node, _SIZED) for size in _sizes(call)]
+                if each is source and any(_calls(size, _CONVERTING) for size in sizes):
+                    return True
+                if sizes and self._tainted(source, each) & _operands(sizes):
+                    return True
         return False
 
     def _fails(
@@ -213,8 +232,33 @@ def _named(node: ast.stmt, context: type[ast.expr_context]) -> set[str]:
     return set(filter(None, map(_name, parts)))
 
 
-def _calls(node: ast.stmt) -> list[ast.Call]:
-    return [each for each in _expressions(node) if isinstance(each, ast.Call)]
+def _calls(node: ast.AST, named: re.Pattern[str] | None = None) -> list[ast.Call]:
+    calls = (each for each in (node, *_expressions(node)) if isinstance(each, ast.Call))
+    return [call for call in calls if not named or named.fullmatch(_callee(call))]
+
+
+def _callee(call: ast.Call) -> str:
+    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+
+
+def _sizes(call: ast.Call) -> list[ast.expr]:
+    return call.args[:1] if _callee(call).endswith("full") else call.args
+
+
+def _operands(expressions: list[ast.expr]) -> set[str]:
+    return set().union(*(_named(ast.Expr(each), ast.Load) for each in expressions))
+
+
+def _counts(node: ast.stmt) -> bool:
+    """Whether a statement that read from the GPU did so for `nonzero`, its like, or a mask."""
+    if any(_callee(call) != "where" or len(call.args) == 1 for call in _calls(node, _COUNTING)):
+        return True
+    parts = list(_expressions(node))
+    if _calls(node, _CONVERTING) or any(isinstance(part, ast.JoinedStr) for part in parts):
+        return False
+    picks = (p for p in parts if isinstance(p, ast.Subscript) and isinstance(p.ctx, ast.Load))
+    computes = isinstance(node, ast.Assign | ast.AugAssign | ast.Return | ast.Expr)
+    return computes and any(not isinstance(p.slice, ast.Constant | ast.Slice) for p in picks)
 
 
 def _is_return(node: ast.stmt) -> bool:

@@ -1,8 +1,9 @@
-"""Tells a failure that is likely the emulator's own from one that real GPUs would have too."""
+"""Tells the emulator's own failures and wrong sizes from what real GPUs would have too."""
 
 import re
 import textwrap
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from harness.cluster.outcome import Outcome
@@ -21,6 +22,7 @@ _BUILD = re.compile(r"nvcc|ninja|building extension", re.I)
 #: What the stand-ins for NVIDIA's programs say when they refuse.
 _REFUSAL = re.compile(r"\b(nvcc|nvidia-smi): .*This is a limit of the emulator")
 _LIBRARY_ERROR = re.compile(r"cu(da|fft|solver|sparse|rand|blas|dnn)|magma|nccl|nvshmem", re.I)
+_IN_TORCH = re.compile(r"-packages/torch/")
 _WRONG_SIZE = re.compile(r"size 0|0 elements|numel\(\) == 0|negative dimension|overflow|by zero")
 #: Where pytest says that a test failed.
 _FAILED_TEST = re.compile(r"^(\S.*\.py):(\d+): (\w+)$", re.M)
@@ -64,6 +66,19 @@ def mark_emulator_limit(
         failure.kind, failure.holders, failure.lines = "not_memory", None, []
         failure.requested_bytes = failure.free_bytes = failure.capacity_bytes = None
         failure.advice = ["Run this case on real GPUs."]
+
+
+def uncomputed_size_notes(reads: list[DeviceRead]) -> list[str]:
+    """For a case that passed: the first lines at which a tensor got a size that means nothing."""
+    flow = Dataflow()
+    lines = {_own_frames(read)[-1]: read for read in reads if not _only_printed(read)}
+    sizing = (read for read in lines.values() if flow.sizes_a_tensor(_own_frames(read)))
+    if places := ", ".join(map(_place, islice(sizing, 3))):
+        return [
+            f"A tensor's size comes from values that no kernel computed, read at {places}. "
+            "It is usually empty here, so real GPUs may need more."
+        ]
+    return []
 
 
 def _endless_loop(reads: list[DeviceRead]) -> str | None:
@@ -148,8 +163,8 @@ def _read_behind(error: _Raised, reads: list[DeviceRead], flow: Dataflow) -> Dev
         return None
     unseen = {file for file, _ in error.stack if not flow.has_source(file)}
     for read in {read.stack: read for read in reads}.values():
-        if any(file.endswith("/torch/_tensor_str.py") for file, _ in read.stack):
-            continue  # It was only printed, as pytest does with the operands of a failed assertion.
+        if _only_printed(read):
+            continue
         # A program that was given with -c has no source to follow.
         nearby = _WRONG_SIZE.search(error.text) and any(file in unseen for file, _ in read.stack)
         if nearby or flow.reaches(read.stack, error.stack):
@@ -170,10 +185,22 @@ def _exceptions(blame: Blame) -> list[_Raised]:
     ]
 
 
+def _only_printed(read: DeviceRead) -> bool:
+    """As pytest does with the operands of a failed assertion."""
+    return any(file.endswith("/torch/_tensor_str.py") for file, _ in read.stack)
+
+
+def _own_frames(read: DeviceRead) -> Stack:
+    return [frame for frame in read.stack if not _IN_TORCH.search(frame[0])] or read.stack
+
+
+def _place(read: DeviceRead) -> str:
+    file, line = _own_frames(read)[-1]
+    return f"{Path(file).name}:{line}"
+
+
 def _describe(read: DeviceRead) -> str:
-    outside = [frame for frame in read.stack if "torch" not in Path(frame[0]).parts[-3:-1]]
-    file, line = (outside or read.stack)[-1]
-    return f"a value that no kernel computed, read from the GPU at {Path(file).name}:{line}"
+    return f"a value that no kernel computed, read from the GPU at {_place(read)}"
 
 
 def _end_of(log: Path) -> str:

@@ -7,7 +7,7 @@ from harness.cluster.outcome import Outcome
 from harness.compare.expectations import tolerances_of
 from harness.diagnosis.blame import Blame, last_words
 from harness.diagnosis.launch import diagnose, where_it_hung
-from harness.diagnosis.limits import mark_emulator_limit
+from harness.diagnosis.limits import mark_emulator_limit, uncomputed_size_notes
 from harness.diagnosis.survival import first_fatal_oom
 from harness.emulator.stand_ins import stand_in_notes
 from harness.matrix import Case
@@ -109,6 +109,9 @@ def _notes(
         notes.append(f"Process {hung} had finished its program and hung at exit, so it was ended.")
     if outcome.unknown_calls:
         notes.append(f"The emulator does not model {', '.join(outcome.unknown_calls)}.")
+    # An engine sizes its buffers by its settings. It would be flagged for a line of its log.
+    if status == "pass" and not any(trace.last("engine") for trace in traces):
+        notes += uncomputed_size_notes(outcome.reads)
     return notes + stand_in_notes(outcome.stand_ins)
 
 

@@ -18,7 +18,7 @@ from harness.compare.comparison import compare
 from harness.compare.expectations import exit_code_of
 from harness.compare.update import updated_baseline
 from harness.diagnosis.blame import last_words
-from harness.diagnosis.limits import mark_emulator_limit
+from harness.diagnosis.limits import mark_emulator_limit, uncomputed_size_notes
 from harness.emulator import unknown_calls
 from harness.emulator.reads import device_reads
 from harness.emulator.stand_ins import used_stand_ins
@@ -34,7 +34,9 @@ from tests.support import by_param, environ, harness, harness_json, write
 
 pytestmark = pytest.mark.slow
 
-NAMES = re.findall(r"^def ((?:limit|true)_\w+)", (PROGRAMS / "failures.py").read_text(), re.M)
+NAMES = re.findall(
+    r"^def ((?:limit|true|sized|sound)_\w+)", (PROGRAMS / "failures.py").read_text(), re.M
+)
 REASONS = {
     "limit_extension": "refused a build with nvcc",
     "limit_bare_nvcc": "refused a build with nvcc",
@@ -44,9 +46,13 @@ REASONS = {
 
 
 @pytest.fixture(scope="module")
-def judge(make_box, run_program):
+def box(make_box):
+    return make_box("1xL4")
+
+
+@pytest.fixture(scope="module")
+def judge(box, run_program):
     """The failure of one of the children, as the probe saw it and a case would report it."""
-    box = make_box("1xL4")
     events = box.folder / "events"
     events.mkdir()
     probe = {"PYTHONPATH": str(link_site(box.folder / "site")), EVENTS_VARIABLE: str(events)}
@@ -82,6 +88,14 @@ def test_a_true_failure_stays_one(judge, name):
     failure = judge(name)
     assert failure.emulator_limit is None
     assert failure.kind == ("device_oom" if "oom" in name else "not_memory")
+
+
+@pytest.mark.usefixtures("judge")
+@pytest.mark.parametrize("name", [name for name in NAMES if name.startswith(("sized_", "sound_"))])
+def test_a_case_that_passes_says_where_a_size_was_never_computed(box, name):
+    notes = uncomputed_size_notes(device_reads(box.folder / f"report{name}"))
+    assert len(notes) == name.startswith("sized_")
+    assert all(re.search(r"read at failures\.py:\d+\. ", note) for note in notes)
 
 
 #: It starts in a moment, since it needs no PyTorch.

@@ -1,4 +1,4 @@
-"""Fails in many ways, each in a child of its own, and prints the children's ids by name."""
+"""Fails or reads values in many ways, each in its own child, and prints their ids by name."""
 
 import atexit
 import contextlib
@@ -13,6 +13,7 @@ import types
 import torch
 
 GiB = 1 << 30
+KINDS = ("limit_", "true_", "sized_", "sound_")
 
 
 def ones(*shape):
@@ -164,9 +165,40 @@ def true_error_after_a_refused_build():
     ones(8).view(3, 3)
 
 
+def sized_by_a_mask():
+    values = ones(8)
+    return values[values > 0]
+
+
+def sized_by_unique():
+    torch.unique(ones(8))
+
+
+def sized_by_an_item():
+    longest = count(ones(8))
+    torch.zeros(4, longest + 1, device="cuda")
+
+
+def sized_in_place():
+    torch.empty(int(ones(8).sum()), device="cuda")
+
+
+def sound_despite_reads():
+    losses, step = ones(8), 3
+    loss = losses[step].item()
+    print(losses, f"{losses[step]:.2f}", torch.where(losses > 0, losses, 0).tolist())
+    if losses[step] > 0:
+        losses = losses[:step]
+    torch.full((4,), loss, device=losses.device)
+
+
+def sound_with_a_size_that_was_copied():
+    torch.zeros(torch.tensor(8).cuda().item(), device="cuda")
+
+
 children = {}
 for name, function in list(globals().items()):
-    if isinstance(function, types.FunctionType) and name.startswith(("limit_", "true_")):
+    if isinstance(function, types.FunctionType) and name.startswith(KINDS):
         if not (pid := os.fork()):
             os.environ["VRAM_EMULATOR_REPORT"] += name
             atexit.register(os._exit, 1)  # Unloading PyTorch is slow.
