@@ -11,7 +11,7 @@ from harness.emulator import parse_box
 from harness.errors import BadInput
 from harness.search.revisions.repository import Repository, git
 from harness.trend.lines import CaseLine
-from harness.trend.samples import Sample
+from harness.trend.samples import CaseSample
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class BisectCommands:
         near = Path.cwd().is_relative_to(root) and (root / inside).is_relative_to(root)
         return _plain(os.path.relpath(root / inside) if near else str(root / inside))
 
-    def _options(self, sample: Sample) -> Iterator[str]:
+    def _options(self, sample: CaseSample) -> Iterator[str]:
         given = sample.origin.invocation
         if not sample.footing.emulated:
             yield "--real"
@@ -72,7 +72,7 @@ class BisectCommands:
             yield from ("--set", setting)
 
 
-def _shipped(sample: Sample) -> str | None:
+def _shipped(sample: CaseSample) -> str | None:
     """The run's box, unless the case or a profile of the matrix's own settles that."""
     try:
         parse_box(sample.origin.box, Path.cwd())

@@ -14,7 +14,7 @@ from harness.trend.changes import Sighting, gathered, sightings
 from harness.trend.commands import BisectCommands
 from harness.trend.lines import lines_of
 from harness.trend.order import in_order, repository_of
-from harness.trend.samples import Sample, samples_of
+from harness.trend.samples import CaseSample, samples_of
 from harness.trend.stored import read_run, run_files
 
 
@@ -79,7 +79,9 @@ def _noise_note(noisy: list[Series]) -> str:
     )
 
 
-def _samples(paths: list[Path], skipped: list[SkippedRun]) -> dict[tuple[str, str], list[Sample]]:
+def _samples(
+    paths: list[Path], skipped: list[SkippedRun]
+) -> dict[tuple[str, str], list[CaseSample]]:
     """By matrix and case."""
     cases = defaultdict(list)
     for file in run_files(paths, skipped):

@@ -10,8 +10,8 @@ from harness.compare.comparison import change_of, is_gated
 from harness.compare.rule import align, allowance, moves
 from harness.metrics import METRICS, Metrics, format_metric
 from harness.results.trend import SeriesShift
-from harness.trend.samples import Column, Sample, Values, table
-from harness.trend.shapes import Span, shapes
+from harness.trend.samples import CaseSample, Column, Values, table
+from harness.trend.shapes import Swing, shapes
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Judged:
     hides: int = 0
 
 
-def judge_history(samples: Sequence[Sample]) -> dict[str, Judged]:
+def judge_history(samples: Sequence[CaseSample]) -> dict[str, Judged]:
     """`samples` all passed on one footing, and are in order."""
     found: dict[str, Judged] = defaultdict(Judged)
     ends = [(sample, sample.ranks()) for sample in (samples[0], samples[-1])]
@@ -49,12 +49,12 @@ def judge_history(samples: Sequence[Sample]) -> dict[str, Judged]:
     return found
 
 
-def _changes_rule(samples: Sequence[Sample], at: int) -> bool:
+def _changes_rule(samples: Sequence[CaseSample], at: int) -> bool:
     return at == 0 or samples[at].tolerances != samples[at - 1].tolerances
 
 
 def _judge_column(
-    samples: Sequence[Sample], column: Column, values: Values, floor: int, into: Judged
+    samples: Sequence[CaseSample], column: Column, values: Values, floor: int, into: Judged
 ) -> None:
     metric = column[0]
     sign = METRICS[metric].sign
@@ -66,7 +66,7 @@ def _judge_column(
     if raised > max(plain, floor):
         into.hides = raised
 
-    def counted(spans: Sequence[Span]) -> Iterator[tuple[Span, SeriesShift]]:
+    def counted(spans: Sequence[Swing]) -> Iterator[tuple[Swing, SeriesShift]]:
         for span in spans:
             old, new = samples[span.start], samples[span.end]
             figures = sign * span.before, sign * span.after
@@ -91,14 +91,14 @@ def _judge_column(
     into.creep += (shift for _, shift in creep)
 
 
-def _standing(ramp: Span, jumps: Sequence[Span]) -> Span:
+def _standing(ramp: Swing, jumps: Sequence[Swing]) -> Swing:
     """A ramp is found with the jumps taken out. This one starts where the figure really stood."""
     jumped = sum(jump.after - jump.before for jump in jumps if jump.end <= ramp.start)
     return ramp._replace(before=ramp.before + jumped, after=ramp.after + jumped)
 
 
 def _shift(
-    old: Sample, new: Sample, column: Column, figures: tuple[float, float], scatter: int
+    old: CaseSample, new: CaseSample, column: Column, figures: tuple[float, float], scatter: int
 ) -> SeriesShift | None:
     """The change between two samples that had these figures, if the gate would count it."""
     metric, place = column

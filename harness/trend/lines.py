@@ -13,7 +13,7 @@ from harness.metrics import METRICS
 from harness.results.model import Limits
 from harness.results.trend import BudgetChange, Detail, Point, Series, SeriesBreak
 from harness.trend.judging import judge_history
-from harness.trend.samples import Footing, Sample, Values, table, typical
+from harness.trend.samples import CaseSample, Footing, Values, table, typical
 
 _NO_BUDGET = Limits()
 _HEADROOM = "min_headroom_bytes"
@@ -24,18 +24,18 @@ class CaseLine:
     matrix: str
     case: str
     #: One for each commit at which the case ran, in order.
-    samples: list[Sample]
+    samples: list[CaseSample]
 
     @property
     def hardware(self) -> str:
         return self.samples[-1].footing.hardware
 
     @cached_property
-    def at(self) -> dict[str, Sample]:
+    def at(self) -> dict[str, CaseSample]:
         return {sample.commit: sample for sample in self.samples}
 
     @cached_property
-    def comparable(self) -> list[list[Sample]]:
+    def comparable(self) -> list[list[CaseSample]]:
         """By footing. Where a fleet has two drivers, each commit is held against its own kind."""
         found = defaultdict(list)
         for sample in self.samples:
@@ -132,20 +132,20 @@ class CaseLine:
 
 
 def lines_of(
-    matrix: str, case: str, samples: Iterable[Sample], places: Mapping[str, int]
+    matrix: str, case: str, samples: Iterable[CaseSample], places: Mapping[str, int]
 ) -> Iterator[CaseLine]:
     """One line, or one for each card if commits were run on several, as a gate's lanes are."""
     placed = sorted((s for s in samples if s.commit in places), key=lambda s: places[s.commit])
     cards = {(sample.commit, sample.footing.hardware) for sample in placed}
     side_by_side = len(cards) > len({commit for commit, _ in cards})
-    runs: dict[str, dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+    runs: dict[str, dict[str, list[CaseSample]]] = defaultdict(lambda: defaultdict(list))
     for sample in placed:
         runs[sample.footing.hardware if side_by_side else ""][sample.commit].append(sample)
     for _, by_commit in sorted(runs.items()):
         yield CaseLine(matrix, case, _filled([typical(each) for each in by_commit.values()]))
 
 
-def _filled(samples: Sequence[Sample]) -> list[Sample]:
+def _filled(samples: Sequence[CaseSample]) -> list[CaseSample]:
     """A case that died early has no PyTorch or compile cache to show, which is no break."""
     found = list(samples)
     for indexes in (range(len(found)), range(len(found))[::-1]):

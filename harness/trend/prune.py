@@ -12,7 +12,7 @@ from harness.errors import BadInput, cannot_write
 from harness.results.trend import SkippedRun
 from harness.search.revisions.repository import GitError, Repository, git
 from harness.trend.order import ancestry, first_parents, known_commits, main_branch
-from harness.trend.samples import Origin
+from harness.trend.samples import RunOrigin
 from harness.trend.stored import HASH, read_run
 
 _DAY = 86400
@@ -77,15 +77,15 @@ def prune_store(
     return done
 
 
-def _lanes(store: Path, skipped: list[SkippedRun]) -> dict[str, dict[str, Origin]]:
+def _lanes(store: Path, skipped: list[SkippedRun]) -> dict[str, dict[str, RunOrigin]]:
     """The runs that can be read, by lane and commit."""
     files = sorted(f for f in store.glob("*/*/run.json") if HASH.fullmatch(f.parents[1].name))
     if not files:
         raise BadInput(f"{store} is not a store: it holds no COMMIT/LANE/run.json")
-    lanes: dict[str, dict[str, Origin]] = defaultdict(dict)
+    lanes: dict[str, dict[str, RunOrigin]] = defaultdict(dict)
     for file in files:
         if run := read_run(file, skipped):
-            lanes[file.parent.name][file.parents[1].name] = Origin.of(run, file)
+            lanes[file.parent.name][file.parents[1].name] = RunOrigin.of(run, file)
     return lanes
 
 
@@ -119,7 +119,7 @@ def _short(ref: str) -> str:
 
 
 def _recent(
-    runs: Mapping[str, Origin], on_main: Collection[str], keep: int | None, days: float | None
+    runs: Mapping[str, RunOrigin], on_main: Collection[str], keep: int | None, days: float | None
 ) -> set[str]:
     stored = {commit: run.started for commit, run in runs.items()}
     newest = [commit for commit in on_main if commit in runs]

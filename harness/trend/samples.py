@@ -42,7 +42,7 @@ class Footing(NamedTuple):
         return f"{'emulated' if self.emulated else 'real'} {self.gpu}"
 
 
-class Origin(NamedTuple):
+class RunOrigin(NamedTuple):
     """The run that a sample is from."""
 
     file: Path
@@ -51,14 +51,14 @@ class Origin(NamedTuple):
     invocation: Invocation | None
 
     @classmethod
-    def of(cls, run: StoredRun, file: Path) -> "Origin":
+    def of(cls, run: StoredRun, file: Path) -> "RunOrigin":
         return cls(file, run.started.timestamp(), run.box, run.invocation)
 
 
 @dataclass(frozen=True, slots=True)
-class Sample:
+class CaseSample:
     commit: str
-    origin: Origin
+    origin: RunOrigin
     status: Status
     dirty: bool
     footing: Footing
@@ -95,9 +95,9 @@ class Sample:
         ]
 
 
-def samples_of(run: StoredRun, file: Path) -> Iterator[tuple[tuple[str, str], Sample]]:
+def samples_of(run: StoredRun, file: Path) -> Iterator[tuple[tuple[str, str], CaseSample]]:
     """Each case that ran at a known commit, under its matrix and its id."""
-    origin, kept_under = Origin.of(run, file), stored_commit(file)
+    origin, kept_under = RunOrigin.of(run, file), stored_commit(file)
     for case in run.cases:
         where = case.environment
         if case.status == "skipped" or where is None:
@@ -106,7 +106,7 @@ def samples_of(run: StoredRun, file: Path) -> Iterator[tuple[tuple[str, str], Sa
         if REV in case.params and not kept_under:
             name = re.sub(rf"(^|,){REV}=[^,]*", "", name).lstrip(",") or "default"
         if commit:
-            sample = Sample(
+            sample = CaseSample(
                 commit,
                 origin,
                 case.status,
@@ -154,7 +154,7 @@ def _columns(shape: tuple[tuple[int, int, tuple[str, ...]], ...]) -> tuple[Colum
     )
 
 
-def table(samples: Sequence[Sample]) -> dict[Column, Values]:
+def table(samples: Sequence[CaseSample]) -> dict[Column, Values]:
     """Each figure over the samples."""
     rows: dict[int, list[int]] = defaultdict(list)
     for row, sample in enumerate(samples):
@@ -167,7 +167,7 @@ def table(samples: Sequence[Sample]) -> dict[Column, Values]:
     return dict(found)
 
 
-def typical(runs: Sequence[Sample]) -> Sample:
+def typical(runs: Sequence[CaseSample]) -> CaseSample:
     """Of the runs of one commit, the one nearest their median. Their spread is its noise.
 
     A clean tree comes before a dirty one, a pass before a failure, and then the latest machine.

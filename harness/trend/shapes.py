@@ -23,7 +23,7 @@ _QUIET = 2
 _KNOTS = 48
 
 
-class Span(NamedTuple):
+class Swing(NamedTuple):
     """From one index and figure to another."""
 
     start: int
@@ -35,10 +35,10 @@ class Span(NamedTuple):
 class Shapes(NamedTuple):
     scatter: float
     #: The way out and the way back of each.
-    spikes: list[Span]
-    jumps: list[Span]
+    spikes: list[Swing]
+    jumps: list[Swing]
     #: The rise that is left without those.
-    ramp: Span | None
+    ramp: Swing | None
 
 
 def shapes(figures: Values, tolerance: float) -> Shapes:
@@ -47,7 +47,7 @@ def shapes(figures: Values, tolerance: float) -> Shapes:
     loud = max(tolerance, _LOUD * noise)
     level, spikes = _without_spikes(figures, loud)
     edges = (np.flatnonzero(np.abs(np.diff(level)) > loud) + 1).tolist()
-    jumps = [Span(edge - 1, edge, level[edge - 1], level[edge]) for edge in edges]
+    jumps = [Swing(edge - 1, edge, level[edge - 1], level[edge]) for edge in edges]
     if noise:
         for start, end in pairwise([0, *edges, len(level)]):
             jumps += _quiet_jumps(level[start:end], start, tolerance, noise)
@@ -71,17 +71,17 @@ def scatter(figures: Values) -> float:
     return float(max(0, min(changes[-share], -changes[share - 1], 2 * turns[-max(3, share // 2)])))
 
 
-def _without_spikes(figures: Values, loud: float) -> tuple[Values, list[Span]]:
+def _without_spikes(figures: Values, loud: float) -> tuple[Values, list[Swing]]:
     level, spikes = figures.copy(), []
     for at in (np.flatnonzero(np.abs(np.diff(figures[:-1])) > loud) + 1).tolist():
         before, now, after = level[at - 1 : at + 2]
         if abs(now - before) > loud and abs(after - before) <= min(loud, abs(now - before) / 2):
-            spikes += [Span(at - 1, at, before, now), Span(at, at + 1, now, after)]
+            spikes += [Swing(at - 1, at, before, now), Swing(at, at + 1, now, after)]
             level[at] = before
     return level, spikes
 
 
-def _quiet_jumps(figures: Values, offset: int, tolerance: float, noise: float) -> list[Span]:
+def _quiet_jumps(figures: Values, offset: int, tolerance: float, noise: float) -> list[Swing]:
     """Jumps that noise hides from two neighbours, and not from the levels on either side."""
     if len(figures) < 2 * _WINDOW:
         return []
@@ -89,7 +89,7 @@ def _quiet_jumps(figures: Values, offset: int, tolerance: float, noise: float) -
     medians, means = np.sort(windows)[:, _WINDOW // 2], windows.mean(axis=1)
     shifts = medians[_WINDOW:] - medians[:-_WINDOW]
     sharpness = np.abs(means[_WINDOW:] - means[:-_WINDOW])
-    found: list[Span] = []
+    found: list[Swing] = []
     raised = np.flatnonzero(np.abs(shifts) > max(tolerance, _QUIET * noise)).tolist()
     for at in sorted(raised, key=lambda at: -sharpness[at]):
         edge = at + _WINDOW
@@ -97,7 +97,7 @@ def _quiet_jumps(figures: Values, offset: int, tolerance: float, noise: float) -
         # Fast creep moves the levels too, but no one commit has most of it.
         sudden = own > max(abs(shifts[at]) / 2, tolerance - noise)
         if sudden and all(abs(offset + edge - other.end) >= _WINDOW for other in found):
-            found.append(Span(offset + edge - 1, offset + edge, medians[at], medians[edge]))
+            found.append(Swing(offset + edge - 1, offset + edge, medians[at], medians[edge]))
     return found
 
 
@@ -109,7 +109,7 @@ def _without_jumps(figures: Values, edges: list[int], window: int) -> Values:
     return rest
 
 
-def _ramp(figures: Values, least: float, noise: float) -> Span | None:
+def _ramp(figures: Values, least: float, noise: float) -> Swing | None:
     """The largest rise, if it is over `least` and has lasted."""
     if len(figures) < 3 or np.ptp(figures) <= least:
         return None
@@ -122,7 +122,7 @@ def _ramp(figures: Values, least: float, noise: float) -> Span | None:
     return found if lasted and found.end - found.start > 1 else None
 
 
-def _exact(figures: Values, least: float) -> Span:
+def _exact(figures: Values, least: float) -> Swing:
     """From the lowest figure to the highest after it, less far-off changes that add little."""
     end = int((figures - np.minimum.accumulate(figures)).argmax())
     start = end - int(figures[: end + 1][::-1].argmin())
@@ -130,10 +130,10 @@ def _exact(figures: Values, least: float) -> Span:
     if figures[close.end] - figures[close.start] > max(least, 0.9 * rise):
         moves = np.flatnonzero(np.diff(figures[close.start : close.end + 1])) + close.start
         start, end = int(moves[0]), int(moves[-1]) + 1
-    return Span(start, end, figures[start], figures[end])
+    return Swing(start, end, figures[start], figures[end])
 
 
-def _since_lowest(figures: Values, least: float) -> Span:
+def _since_lowest(figures: Values, least: float) -> Swing:
     """The fitted rise, which a fall before it would flatten."""
     levels = sliding_window_view(figures, _WINDOW).mean(axis=1)
     low = int(levels.argmin())
@@ -141,10 +141,12 @@ def _since_lowest(figures: Values, least: float) -> Span:
     if levels[: low + 1].max() - levels[low] <= least:
         return whole
     start, end, before, after = _fitted(figures[low:])
-    return max(whole, Span(low + start, low + end, before, after), key=lambda s: s.after - s.before)
+    return max(
+        whole, Swing(low + start, low + end, before, after), key=lambda s: s.after - s.before
+    )
 
 
-def _fitted(figures: Values) -> Span:
+def _fitted(figures: Values) -> Swing:
     """The level, rising, level line that fits best, by least squares."""
     count = len(figures)
     stride = -(-count // _KNOTS)
@@ -153,7 +155,7 @@ def _fitted(figures: Values) -> Span:
     return _best(figures, *(np.clip(knot + near, 0, count - 1) for knot in rough[:2]))
 
 
-def _best(figures: Values, starts: Knots, ends: Knots) -> Span:
+def _best(figures: Values, starts: Knots, ends: Knots) -> Swing:
     start, end = (grid.ravel() for grid in np.meshgrid(starts, ends))
     start, end = start[start < end], end[start < end]
     count, mean, width = len(figures), figures.mean(), end - start
@@ -167,4 +169,4 @@ def _best(figures: Values, starts: Knots, ends: Knots) -> Span:
     best = int((xy / np.sqrt(variance)).argmax())
     rise = xy[best] / variance[best]
     before = mean - rise * x[best] / count
-    return Span(int(start[best]), int(end[best]), before, before + rise)
+    return Swing(int(start[best]), int(end[best]), before, before + rise)
