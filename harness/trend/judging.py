@@ -102,8 +102,9 @@ def _shift(
 ) -> SeriesShift | None:
     """The change between two samples that had these figures, if the gate would count it."""
     metric, place = column
-    before = old.ranks(column, figures[0])
-    after = align(before, new.ranks(column, figures[1]))
+    only = place if old.bounds.keys() == new.bounds.keys() else None
+    before = old.ranks(column, figures[0], only)
+    after = align(before, new.ranks(column, figures[1], only))
     noise = max(scatter, old.noise.get(metric, 0), new.noise.get(metric, 0))
     slack = abs(old.gpu_bytes - new.gpu_bytes) * METRICS[metric].lower_is_worse
     was, now = ([r for r in side if (r.engine, r.rank) == place[:2]] for side in (before, after))
@@ -124,7 +125,7 @@ def _shift(
         engine=place.engine,
         rank=place.rank,
         phase=place.phase,
-        message=change_of(metric, move, several=len(after) > 1).message,
+        message=change_of(metric, move, several=len(new.bounds) > 1).message,
     )
 
 

@@ -73,11 +73,17 @@ class CaseSample:
     tolerances: dict[str, Tolerance]
     budgets: dict[str, Limits]
 
-    def ranks(self, column: Column | None = None, value: float = 0) -> list[RankFigures]:
-        """The figures as the rule takes them, with `value` in place of the column's."""
+    def ranks(
+        self, column: Column | None = None, value: float = 0, only: Place | None = None
+    ) -> list[RankFigures]:
+        """The figures as the rule takes them, with `value` in place of the column's.
+
+        `only` leaves out the other ranks and phases, which are most of the cost.
+        """
+        wanted = only and {only, only._replace(phase=None)}
         found: dict[Place, dict[str, int]] = defaultdict(dict)
         for each, own in zip(self.columns, self.values.tolist(), strict=True):
-            if own == own:  # It is not NaN.
+            if own == own and (not wanted or each[1] in wanted):  # NaN is not equal to itself.
                 found[each[1]][each[0]] = round(value if each == column else own)
         return [
             RankFigures(
@@ -92,6 +98,7 @@ class CaseSample:
                 },
             )
             for (engine, rank), bound in self.bounds.items()
+            if not wanted or Place(engine, rank) in wanted
         ]
 
 

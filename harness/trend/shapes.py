@@ -19,6 +19,10 @@ _WINDOW = 7
 _LOUD = 3.5
 #: In scatters, the same for the difference between two levels.
 _QUIET = 2
+#: A change this many times below the scatter is none. Of normal noise, one in 15 is so small.
+_STILL = 16
+#: The ratio within which two changes are of one size.
+_ALIKE = 1.125
 #: How many places are tried for each end of a ramp, before a closer look.
 _KNOTS = 48
 
@@ -65,10 +69,15 @@ def scatter(figures: Values) -> float:
     if len(figures) < 10:
         return 0
     changes, share = np.diff(figures), max(3, len(figures) // 10)
-    into, out = changes[:-1], changes[1:]
+    into, out, ranked = changes[:-1], changes[1:], np.sort(changes)
+    both_ways = max(0, min(ranked[-share], -ranked[share - 1]))
     turns = np.sort(np.minimum(np.abs(into), np.abs(out)) * (into * out < 0))
-    changes.sort()
-    return float(max(0, min(changes[-share], -changes[share - 1], 2 * turns[-max(3, share // 2)])))
+    count = max(3, share // 2)
+    if np.sort(np.abs(changes))[len(changes) // 4] > both_ways / _STILL:
+        return float(min(both_ways, 2 * turns[-count]))
+    # Many commits leave the figure still. Then noise flips by one size, where reverts are of any.
+    alike = turns[:-count][turns[count:] <= _ALIKE * turns[:-count]]
+    return float(min(both_ways, 2 * alike.max(initial=0)))
 
 
 def _without_spikes(figures: Values, loud: float) -> tuple[Values, list[Swing]]:

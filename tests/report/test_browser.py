@@ -161,6 +161,7 @@ def test_a_trend_names_its_steps_and_its_creep_and_draws_them(show, tmp_path):
     assert drawn["Budget: at most 800 MiB"]["y"] == [800, 800]
     for label in (f"{short[30]} +100 MiB", "creep +48 MiB", "PyTorch from 2.8 to 2.9"):
         assert label in figure.text_content()
+    assert "Weights" in page.inner_text("#steady")
 
     page.click("#all a:has-text('script')")
     page.wait_for_selector(".legendtext:text-is('Failed')")

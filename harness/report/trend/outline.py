@@ -108,7 +108,7 @@ class Outline:
     def remarks(self, change: HistoryChange) -> list[str]:
         found = [change.unexplained] if change.unexplained else []
         if change.kind == "creep":
-            found.append("No one commit added enough for a gate to count it.")
+            found.append("No one commit added enough to count as a step.")
         if change.undone_by:
             found.append(f"It was undone by {short(change.undone_by)}.")
         return found

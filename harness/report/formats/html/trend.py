@@ -64,11 +64,14 @@ def _history(
     index = {point.commit: at for at, point in enumerate(points)}
     start = index[breaks[-1].commit] if breaks else 0
     gone = places[points[-1].commit] < len(places) - 1
+    steady = {each.metric: value for each in series if (value := _steady(each)) is not None}
+    drawn = sorted((each for each in series if each.metric not in steady), key=_interest)
     data = {
         "commits": _steps([places[point.commit] for point in points]),
         "failures": [(at, p.status) for at, p in enumerate(points) if p.status != "pass"],
         "breaks": [(index[each.commit], printable(each.reason)) for each in breaks],
-        "charts": [_chart(each, index) for each in sorted(series, key=_interest) if _shows(each)],
+        "charts": [_chart(each, index) for each in drawn],
+        "steady": [f"{METRICS[m].label} {format_metric(m, n)}" for m, n in steady.items() if n],
     }
     return CaseHistory(
         number,
@@ -80,10 +83,12 @@ def _history(
     )
 
 
-def _shows(series: Series) -> bool:
-    """A metric that has always been 0 needs no chart, unless it is all that shows the failures."""
-    always = bool(series.budgets or series.details) or series.metric == "min_headroom_bytes"
-    return always or any(point.value for point in series.points)
+def _steady(series: Series) -> int | None:
+    """The one figure of a metric that needs no chart. Headroom's also shows failures and breaks."""
+    if series.budgets or series.details or series.metric == "min_headroom_bytes":
+        return None
+    values = {point.value for point in series.points if point.status == "pass"}
+    return values.pop() if len(values) == 1 else None
 
 
 def _interest(series: Series) -> tuple[bool, int]:

@@ -57,6 +57,7 @@ function budgetLines(history, chart, scale) {
 function overCommits(history, chart, values) {
   const scale = scaleOf(chart, values);
   const x = (at) => history.commits[at].position;
+  const roomy = panes.clientWidth > 700;
   const bounds = new Set(unpacked(chart.bounds));
   const signed = (delta) => `${delta > 0 ? "+" : ""}${scale.say(delta)}`;
   const who = (at) => {
@@ -67,7 +68,7 @@ function overCommits(history, chart, values) {
   const about = (value, at) => [who(at), `${bounds.has(at) ? "≥ " : ""}${scale.say(value)}`, plain(notes.get(at) ?? "")].filter(Boolean).join("<br>");
 
   const steps = chart.steps.filter((step) => !chart.steps.some((out) => out.kind === "spike" && step.kind === "spike" && out.to === step.from));
-  const named = steps.length <= NAMED_STEPS && chart.wide;
+  const named = steps.length <= NAMED_STEPS && chart.wide && roomy;
   const middle = (x(0) + x(values.length - 1)) / 2;
   const data = [
     { ...curve(history, values, scale, about), name: "Worst rank", showlegend: false, line: { color: colour("--weights"), width: 1.5 } },
@@ -104,7 +105,7 @@ function overCommits(history, chart, values) {
   ];
 
   const [first, last] = [COMMITS[0].position, COMMITS.at(-1).position];
-  const ticks = [...new Set([0, 1, 2, 3, 4].map((i) => COMMITS.find((each) => each.position >= first + ((last - first) * i) / 4)))];
+  const ticks = [...new Set((roomy ? [0, 1, 2, 3, 4] : [0, 2, 4]).map((i) => COMMITS.find((each) => each.position >= first + ((last - first) * i) / 4)))];
   const pad = (last - first) / 60 || 1;
   const strip = history.failures.length ? 0.1 : 0;
   const layout = {
@@ -129,6 +130,7 @@ function openCase(name) {
   choice.value = name;
   for (const chart of panes.querySelectorAll(".chart")) Plotly.purge(chart);
   panes.replaceChildren();
+  document.getElementById("steady").textContent = history.steady.length ? `The same throughout: ${history.steady.join("; ")}.` : "";
   for (const chart of history.charts) {
     for (const [place, values] of [["", chart.values], ...chart.details]) {
       const figure = panes.appendChild(document.createElement("figure"));
