@@ -16,7 +16,7 @@ def command(
         str | None, typer.Option(metavar="KEY", help="By default, what the matrix declares.")
     ] = None,
     between: Annotated[
-        tuple[str, str] | None, typer.Option(metavar="LO HI", help="The ends, which are both run.")
+        tuple[str, str] | None, typer.Option(metavar="LO HI", help="The ends of the range.")
     ] = None,
     step: Annotated[
         str | None, typer.Option(metavar="S", help="The distance between neighbouring values.")
