@@ -28,6 +28,8 @@ class Point(msgspec.Struct, omit_defaults=True, gc=False):
     status: Status = "pass"
     #: The true headroom is at least this.
     bound: bool = False
+    #: The failure is likely the emulator's own, so the commit counts as one with no run.
+    inconclusive: bool = False
 
 
 class SeriesShift(msgspec.Struct, kw_only=True):
@@ -144,6 +146,8 @@ class Trend(msgspec.Struct, kw_only=True):
     changes: list[HistoryChange]
     skipped: list[SkippedRun]
     notes: list[str]
+    #: The cases that fail unexpectedly in their latest run, where no change says so.
+    unmeasured: list[Effect] = []
 
     def to_json(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from typing import NamedTuple
 
 from harness.compare.comparison import ORDER
@@ -15,6 +15,7 @@ from harness.results.trend import (
     Series,
     SeriesShift,
 )
+from harness.search.revisions.runner import REV
 from harness.trend.commands import BisectCommands
 from harness.trend.lines import CaseLine
 
@@ -73,7 +74,7 @@ def _overrun(series: Series) -> str:
 def _outcomes(line: CaseLine, commands: BisectCommands) -> Iterator[Sighting]:
     """Changes of status, and of the number of ranks."""
     for alike in line.comparable:
-        for at, (old, new) in enumerate(pairwise(alike), start=1):
+        for old, new in pairwise(alike):
             ends = (old.commit, new.commit)
             if old.status == new.status == "pass" and len(old.bounds) != len(new.bounds):
                 message = f"the ranks went from {len(old.bounds)} to {len(new.bounds)}"
@@ -85,7 +86,8 @@ def _outcomes(line: CaseLine, commands: BisectCommands) -> Iterator[Sighting]:
             if new.status == "pass":
                 yield Sighting("improvement", *ends, line, message)
                 continue
-            cure = next((later.commit for later in alike[at:] if later.status == "pass"), None)
+            since = dropwhile(new.commit.__ne__, line.at)
+            cure = next((commit for commit in since if line.at[commit].status == "pass"), None)
             # A bisect passes over commits that fail for another reason than memory.
             found = (old.status, new.status) == ("pass", "oom")
             command = commands.between(line, *ends, None) if found else None
@@ -140,20 +142,30 @@ def _change(group: list[Sighting], commits: Mapping[str, MeasuredCommit]) -> His
         commit=lead.commit,
         previous=lead.previous,
         count=count,
-        effects=[
-            Effect(s.line.case, s.line.matrix, s.line.hardware, s.metric, s.message) for s in ranked
-        ],
+        effects=[_effect(each, lead) for each in ranked],
         unexplained=_doubt(lead, new, count) if lead.kind in ("step", "failure") else None,
         undone_by=lead.undone_by if all(each.undone_by for each in group) else None,
         bisect=lead.bisect,
     )
 
 
+def _effect(each: Sighting, lead: Sighting) -> Effect:
+    """A case that missed some commits may have changed at another than the lead's."""
+    line, message = each.line, each.message
+    if each.kind in ("step", "failure") and each[1:3] != lead[1:3]:
+        message += f", somewhere in {each.previous[:10]}..{each.commit[:10]}"
+    return Effect(line.case, line.matrix, line.hardware, each.metric, message)
+
+
 def _doubt(lead: Sighting, commit: MeasuredCommit, count: int | None) -> str | None:
+    old, new = (lead.line.at[end] for end in (lead.previous, lead.commit))
+    names = sorted({*old.params, *new.params} - {REV})
+    if changed := [name for name in names if old.params.get(name) != new.params.get(name)]:
+        return f"The case itself changed, in {', '.join(changed)}, which a bisect will not see."
     if count is None:
         return "Git does not know which commits lie between the two runs."
     if count > 1:
         return f"Any of {count} commits may have done it."
-    if any(lead.line.at[end].dirty for end in (lead.previous, lead.commit)):
+    if old.dirty or new.dirty:
         return "One of the two runs had uncommitted changes."
     return "It is a merge, and any of its commits may have done it." if commit.merge else None

@@ -6,13 +6,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness.errors import BadInput
-from harness.metrics import METRICS, format_metric
-from harness.report.wording import plural
 from harness.results.trend import Series, SkippedRun, Trend
 from harness.search.revisions.repository import Repository
 from harness.trend.changes import Sighting, gathered, sightings
 from harness.trend.commands import BisectCommands
-from harness.trend.lines import lines_of
+from harness.trend.lines import CaseLine, lines_of
+from harness.trend.notes import notes_on, unmeasured
 from harness.trend.order import in_order, repository_of
 from harness.trend.samples import CaseSample, samples_of
 from harness.trend.stored import read_run, run_files
@@ -45,18 +44,15 @@ def read_trend(
     commands = BisectCommands(repository, Path(matrix) if matrix else None)
     series: list[Series] = []
     seen: list[Sighting] = []
-    dirty: set[str] = set()
+    lines: list[CaseLine] = []
     for (name, case), samples in cases.items():
         for line in lines_of(name, case, samples, places):
             series += (own := list(line.series()))
             seen += sightings(line, own, commands)
-            dirty |= {sample.commit for sample in line.samples if sample.dirty}
+            lines.append(line)
 
-    notes = order.notes
-    if dirty:
-        notes.append(f"At {plural(len(dirty), 'commit')}, every run had uncommitted changes.")
-    if noisy := [each for each in series if each.noise_hides]:
-        notes.append(_noise_note(noisy))
+    failing = list(unmeasured(lines, seen, places))
+    notes = [*order.notes, *notes_on(lines, series, failing, places)]
     if commands.guessed:
         notes.append("The runs do not say which file their matrix is. Name it with --matrix.")
     return Trend(
@@ -66,16 +62,7 @@ def read_trend(
         changes=gathered(seen, {each.commit: each for each in order.commits}),
         skipped=skipped,
         notes=notes,
-    )
-
-
-def _noise_note(noisy: list[Series]) -> str:
-    worst = max(noisy, key=lambda each: (METRICS[each.metric].unit == "bytes", each.noise_hides))
-    noise, hides = (format_metric(worst.metric, n) for n in (worst.noise, worst.noise_hides))
-    cases = plural(len({(each.matrix, each.case, each.hardware) for each in noisy}), "case")
-    return (
-        f"Noise raised the tolerance in {cases}. In {worst.case}, {worst.metric} goes to and fro "
-        f"by {noise}, which hides a step of up to {hides}."
+        unmeasured=failing,
     )
 
 

@@ -39,7 +39,8 @@ class CaseLine:
         """By footing. Where a fleet has two drivers, each commit is held against its own kind."""
         found = defaultdict(list)
         for sample in self.samples:
-            found[sample.footing].append(sample)
+            if not sample.inconclusive:
+                found[sample.footing].append(sample)
         return list(found.values())
 
     @cached_property
@@ -84,7 +85,7 @@ class CaseLine:
     def _points(self, metric: str, values: Values) -> list[Point]:
         headroom = metric == _HEADROOM
         return [
-            Point(s.commit, value, s.status, headroom and any(s.bounds.values()))
+            Point(s.commit, value, s.status, headroom and any(s.bounds.values()), s.inconclusive)
             for s, value in zip(self.samples, _integers(values), strict=True)
         ]
 
@@ -134,8 +135,35 @@ class CaseLine:
 def lines_of(
     matrix: str, case: str, samples: Iterable[CaseSample], places: Mapping[str, int]
 ) -> Iterator[CaseLine]:
-    """One line, or one for each card if commits were run on several, as a gate's lanes are."""
+    """One line, or one for each card and each way that the matrix was run at the same commit."""
     placed = sorted((s for s in samples if s.commit in places), key=lambda s: places[s.commit])
+    for name, alike in _by_invocation(matrix, placed).items():
+        yield from _by_card(name, case, alike)
+
+
+def _by_invocation(matrix: str, samples: Sequence[CaseSample]) -> dict[str, list[CaseSample]]:
+    """Two stages may run one matrix with other options. Those runs are no repeats of each other."""
+    ways = [_way(sample) for sample in samples]
+    runs = {
+        (s.commit, s.footing.hardware, way) for s, way in zip(samples, ways, strict=True) if way
+    }
+    if len(runs) == len({run[:2] for run in runs}):
+        return {matrix: list(samples)} if samples else {}
+    shared = set.intersection(*(set(way) for way in ways if way))
+    found = defaultdict(list)
+    for sample, way in zip(samples, ways, strict=True):
+        found[" ".join([matrix, *(word for word in way if word not in shared)])].append(sample)
+    return found
+
+
+def _way(sample: CaseSample) -> tuple[str, ...]:
+    if not (given := sample.origin.invocation):
+        return ()
+    python = [f"--python {given.python}"] if given.python else []
+    return (f"in {given.matrix}", *python, *sorted(f"--set {each}" for each in given.settings))
+
+
+def _by_card(matrix: str, case: str, placed: Sequence[CaseSample]) -> Iterator[CaseLine]:
     cards = {(sample.commit, sample.footing.hardware) for sample in placed}
     side_by_side = len(cards) > len({commit for commit, _ in cards})
     runs: dict[str, dict[str, list[CaseSample]]] = defaultdict(lambda: defaultdict(list))

@@ -44,8 +44,8 @@ def prune_store(
     """Keeps each lane's newest `keep` runs, those of the last `days`, and every baseline."""
     if keep is None and days is None:
         raise BadInput("say what to keep, with --keep N or --days D")
-    if min(keep or 0, days or 0) < 0:
-        raise BadInput("--keep and --days cannot be negative")
+    if not all(number >= 0 for number in (keep or 0, days or 0)):
+        raise BadInput("--keep and --days must be numbers from 0 up")
     done, repository = Pruning(dry_run), Repository.open(Path(repo).expanduser())
     lanes = _lanes(Path(store), done.skipped)
     commits = list({commit for runs in lanes.values() for commit in runs})

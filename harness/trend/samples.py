@@ -59,7 +59,11 @@ class RunOrigin(NamedTuple):
 class CaseSample:
     commit: str
     origin: RunOrigin
+    params: dict[str, Any]
     status: Status
+    expected: Status
+    #: It failed, likely by the emulator's fault, and so says nothing about the commit.
+    inconclusive: bool
     dirty: bool
     footing: Footing
     gpu_bytes: int
@@ -116,7 +120,10 @@ def samples_of(run: StoredRun, file: Path) -> Iterator[tuple[tuple[str, str], Ca
             sample = CaseSample(
                 commit,
                 origin,
+                case.params,
                 case.status,
+                case.expected,
+                bool(case.failure and case.failure.emulator_limit),
                 where.dirty,
                 Footing(*(getattr(where, key) for key in Footing._fields)),
                 where.gpu_bytes,
@@ -177,11 +184,14 @@ def table(samples: Sequence[CaseSample]) -> dict[Column, Values]:
 def typical(runs: Sequence[CaseSample]) -> CaseSample:
     """Of the runs of one commit, the one nearest their median. Their spread is its noise.
 
-    A clean tree comes before a dirty one, a pass before a failure, and then the latest machine.
+    A clean tree comes before a dirty one, a pass before a failure, the workload's failure before
+    the emulator's, and then the latest machine.
     """
     if len(runs) == 1:
         return runs[0]
-    runs = sorted(runs, key=lambda s: (s.dirty, s.status != "pass", -s.origin.started))
+    runs = sorted(
+        runs, key=lambda s: (s.dirty, s.status != "pass", s.inconclusive, -s.origin.started)
+    )
     best = runs[0]
     alike = [
         each

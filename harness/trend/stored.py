@@ -43,10 +43,16 @@ class StoredRank(msgspec.Struct):
     engine_figures: dict[str, int | None] = {}
 
 
+class StoredFailure(msgspec.Struct):
+    emulator_limit: str | None = None
+
+
 class StoredCase(msgspec.Struct):
     id: str
     params: dict[str, Any]
     status: Status
+    expected: Status = "pass"
+    failure: StoredFailure | None = None
     group: str | None = None
     metrics: StoredMetrics = msgspec.field(default_factory=StoredMetrics)
     headroom_bound: bool = False
@@ -110,8 +116,10 @@ def read_run(file: Path, skipped: list[SkippedRun]) -> StoredRun | None:
     # The whole reader knows other encodings and runs that were killed, and says what is wrong.
     try:
         return _DECODER.decode(open_run(file).to_json())
-    except (BadInput, ValueError) as error:
+    except ValueError as error:
+        skipped.append(SkippedRun(str(file), f"is damaged: {error}"))
+    except BadInput as error:
         problem = str(error).removeprefix(f"{file.absolute()} ")
         reason = re.sub(r"\. (Restore it, or run|Run it) again\.$", "", problem)
         skipped.append(SkippedRun(str(file), reason))
-        return None
+    return None

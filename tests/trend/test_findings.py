@@ -172,6 +172,97 @@ def test_cases_come_and_go_and_run_out(tmp_path):
     assert "--metric" not in oom.bisect
 
 
+def unrun():
+    made = case(status="error")
+    made.failure = samples.oom().model_copy(update={"emulator_limit": "Likely the emulator's own."})
+    return made
+
+
+def history(root, cases):
+    project = Project(root, len(cases))
+    for number, each in enumerate(cases):
+        project.keep(number, each)
+    return project
+
+
+@pytest.mark.parametrize(
+    ("cases", "changes", "tone"),
+    [
+        ([case(), unrun(), case()], [], "good"),
+        ([case(), case(), unrun()], [], "unsure"),
+        ([unrun(), unrun()], [], "unsure"),
+        ([case(), unrun(), case(400)], [("step", 0, 2)], "bad"),
+        ([case(), unrun(), case(status="oom")], [("failure", 0, 2)], "bad"),
+    ],
+)
+def test_the_emulators_own_failure_is_a_gap_and_no_regression(tmp_path, cases, changes, tone):
+    project = history(tmp_path, cases)
+    trend = project.trend()
+    assert (project.changes(trend), Outline(trend).tone) == (changes, tone)
+    assert "the emulator could not run" in trend.notes[0]
+    points = trend.series[0].points
+    assert [point.inconclusive for point in points] == [each.inconclusive for each in cases]
+
+
+@pytest.mark.parametrize(
+    ("cases", "said"),
+    [
+        ([case(status="error"), case(status="error")], "has never passed"),
+        ([case(), case(), case(status="oom", torch="2.9")], "its status is oom"),
+    ],
+)
+def test_a_case_that_fails_is_never_green(tmp_path, cases, said):
+    outline = Outline(history(tmp_path, cases).trend())
+    assert (outline.tone, outline.headline) == ("unsure", "1 case with no figures")
+    assert said in outline.trend.notes[0]
+
+
+def test_a_failure_that_is_expected_or_whose_case_is_gone_is_green(tmp_path):
+    project, expected = Project(tmp_path, 2), samples.case({"n": "big"}, "oom", expected="oom")
+    project.keep(0, case(), expected, case(name="gone", status="error"))
+    project.keep(1, case(), expected)
+    assert Outline(project.trend()).tone == "good"
+
+
+def test_a_pass_after_a_break_undoes_a_failure(tmp_path):
+    project = history(tmp_path, [case(), case(status="oom"), case(torch="2.9")])
+    assert project.trend().changes[0].undone_by == project.commits[2]
+
+
+def test_a_renamed_case_is_said_to_be_uncompared(tmp_path):
+    project = history(tmp_path, [case(), case(), case(500, name="b"), case(500, name="b")])
+    [note] = project.trend().notes
+    assert f"n=a and n=b did at {project.commits[2][:10]}" in note
+
+
+def test_a_step_at_which_the_case_itself_changed_says_so(tmp_path):
+    larger = case(400)
+    larger.params["model"] = "large"
+    [step] = history(tmp_path, [case(), larger]).trend().changes
+    assert "The case itself changed, in model" in step.unexplained
+
+
+def test_a_case_that_missed_commits_keeps_its_own_range(tmp_path):
+    project = Project(tmp_path, 3).fill([None, 400])
+    project.keep(0, case(), case(name="rare"))
+    project.keep(2, case(400), case(900, name="rare"))
+    [step] = project.trend().changes
+    wide = f"somewhere in {project.commits[0][:10]}..{project.commits[2][:10]}"
+    assert {(e.case, wide in e.message) for e in step.effects} == {("n=a", False), ("n=rare", True)}
+
+
+def test_two_stages_of_one_matrix_are_not_repeats(tmp_path):
+    project = Project(tmp_path, 3).fill([300, 400, 400])
+    for number in range(3):
+        file = project.keep(number, case(900), lane="large")
+        run = harness.open_run(file)
+        run.invocation.settings = ["model=large"]
+        file.write_text(run.to_json())
+    trend = project.trend()
+    assert project.changes(trend) == [("step", 0, 1)]
+    assert {series.matrix for series in trend.series} == {"sample", "sample --set model=large"}
+
+
 def test_several_runs_of_a_commit_give_their_median_and_a_dirty_tree_comes_last(tmp_path):
     project = Project(tmp_path, 3)
     for n, size in enumerate([300, 290, 330]):

@@ -18,6 +18,7 @@ def left(project, lane="lane"):
         (lambda text: text[: len(text) // 2], "is damaged"),
         (lambda text: "", "is damaged"),
         (lambda text: "[]", "is damaged"),
+        (lambda text: text.replace('"started": "', '"started": "x'), "is damaged"),
         (lambda text: text.replace('"pass"', '"fine"'), "cases.0.status"),
         (lambda text: text.replace('"schema": 1', '"schema": 99'), "Upgrade"),
     ],
@@ -97,6 +98,8 @@ def test_pruning_refuses_to_guess(tmp_path):
     ):
         with pytest.raises(harness.BadInput, match=message):
             harness.prune_store(store, repo, keep=keep)
+    with pytest.raises(harness.BadInput, match="from 0 up"):
+        harness.prune_store(project.store, project.root, days=float("nan"))
     assert left(project) == [0, 1, 2, 3]
 
 

@@ -61,12 +61,15 @@ class Outline:
         if any(change.undone_by is None for change in self.worse):
             return "bad"
         noisy = any(series.noise_hides for series in self.trend.series)
-        return "unsure" if self.worse or noisy or not self.compared else "good"
+        doubts = self.worse or noisy or self.trend.unmeasured
+        return "unsure" if doubts or not self.compared else "good"
 
     @property
     def headline(self) -> str:
         counts = Counter(change.kind for change in self.worse)
         parts = [plural(counts[kind], noun) for kind, noun in _WORSE.items() if counts[kind]]
+        if unmeasured := len(self.trend.unmeasured):
+            parts.append(f"{plural(unmeasured, 'case')} with no figures")
         if not parts:
             return "No step and no creep" if self.compared else "Nothing to compare yet"
         return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
