@@ -89,11 +89,13 @@ class Stage:
             tasks = tasks_of(matrix.select(self.keyword))
             for kind in self._kinds(tasks):
                 key = f"{self.key}-{_slug(matrix.name)}-{kind}"
-                if key in lanes:
-                    other = lanes[key].matrix.path
+                # GitHub does not tell the names of jobs apart by case.
+                known = key.lower() if self.ci == "github" else key
+                if known in lanes:
+                    other = lanes[known].matrix.path
                     raise BadInput(f"{other} and {path} are both named {matrix.name}; rename one")
                 box = self._box(matrix, tasks) if kind == "emulated" else None
-                lanes[key] = Lane(key, matrix, tasks, box, self.ci)
+                lanes[known] = Lane(key, matrix, tasks, box, self.ci)
         return list(lanes.values())
 
     def queue_for(self, task: Task) -> tuple[int, str]:
@@ -115,11 +117,22 @@ class Stage:
             value = getattr(self, field.name)
             if value != field.default and (field.name in names or not names):
                 flag = _FLAGS.get(field.name, f"--{field.name.replace('_', '-')}")
-                if field.name in ("baselines", "step_template"):
+                # A service's own folder is at the top, wherever `pipeline` was run.
+                usual = value == Path(f".{self.ci}/baselines")
+                if field.name in ("baselines", "step_template") and not usual:
                     value = self.in_checkout(value)
+                elif field.name == "install":
+                    value = self.source
                 for each in value if isinstance(value, list | tuple) else [value]:
                     words += [flag] if each is True else [flag, str(each)]
         return words
+
+    @property
+    def source(self) -> str | None:
+        """`--install` as a job must give it. A bare folder name would be looked up in the index."""
+        if not (self.install and os.path.exists(self.install)):
+            return self.install
+        return os.path.join(".", self.in_checkout(Path(self.install))).removesuffix("/.")
 
     def refuse(self, *names: str) -> None:
         """For options that mean nothing to this service."""

@@ -162,8 +162,43 @@ def test_a_job_gets_one_pytorch_at_most_and_lanes_share_a_cache():
 
 
 @pytest.mark.parametrize(
+    ("inside", "given"), [(".", "vh"), (".", "./vh/"), (".", "{root}/vh"), ("below", "../vh")]
+)
+def test_paths_are_from_the_top_wherever_it_is_generated(tmp_path, monkeypatch, inside, given):
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    Path("vh").mkdir()
+    Path("below").mkdir()
+    monkeypatch.chdir(inside)
+    options = {"install": given.format(root=tmp_path), "baselines": Path(".github/baselines")}
+    gate = jobs(tmp_path / "job.yaml", **options)["vram-gate"]
+    assert " -- ./vh\n" in script(gate, "Install")
+    assert "job.yaml --baselines .github/baselines --install ./vh " in script(gate, "Judge")
+    assert cautions(stage(tmp_path / "job.yaml", **options)) == []
+
+
+def test_files_that_a_hosted_runner_will_lack_are_named(tmp_path_factory):
+    outside = write(tmp_path_factory.mktemp("outside") / "job.yaml", MATRIX)
+    found = cautions(stage(outside, install="./absent"))
+    assert [each.partition(" is not in")[0] for each in found] == [str(outside), "absent"]
+
+
+def test_names_that_differ_only_in_case_are_refused():
+    both = [
+        write(Path(f"{n}.yaml"), f"name: {n}\nworkload: {{kind: command, run: x}}") for n in "aA"
+    ]
+    with pytest.raises(BadInput, match="rename one"):
+        definition(Stage(both, ci="github"), False)
+
+
+def test_a_plus_in_a_branch_matches_itself():
+    made = json.loads(definition(stage(branches=["v1+cu128", "release/*"]), True))
+    assert made["on"]["push"]["branches"] == [r"v1\+cu128", "release/*"]
+
+
+@pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"branches": ["main develop"]}, "cannot be the name of a branch"),
         ({"find_build": "true"}, "--find-build does not go with --ci github"),
         ({"step_template": "plugins: []"}, "cannot set `plugins`"),
         ({"step_template": "gpu: {continue-on-error: true}"}, "cannot set `continue-on-error`"),

@@ -41,7 +41,7 @@ def install_steps(stage: Stage, lane: Lane | None) -> list[Step]:
     """PyTorch is 6 GB, so only a job whose cases run in the harness's environment gets it."""
     if not installs_itself(stage):
         return []
-    what = shell_literal(["--", stage.install or _origin(stage) or _VENDORED])
+    what = shell_literal(["--", stage.source or _origin(stage) or _VENDORED])
     if lane and _needs_torch(stage, lane):
         script = _INSTALL.format(what=what) + _WHOLE_ON_PATH
     else:
@@ -72,7 +72,7 @@ def cache_steps(stage: Stage, lane: Lane) -> tuple[Step, Step]:
 def cache_key(stage: Stage, lane: Lane) -> str:
     """Lanes with the same requirements share one entry."""
     template = stage.step_template.read_bytes().hex() if stage.step_template else None
-    where = (stage.cpu_queue, stage.harness, stage.install, template)
+    where = (stage.cpu_queue, stage.harness, stage.source, template)
     return key_of(__version__, where, _needs_torch(stage, lane), _environments(stage, lane))
 
 
@@ -83,6 +83,12 @@ def cautions(stage: Stage) -> list[str]:
             f"The jobs will install the harness from a copy at {_VENDORED}. To name a git URL or "
             "another folder, pass --install."
         )
+    files = [*stage.matrices, *filter(None, [stage.step_template])]
+    if stage.install and stage.install.startswith((".", "/")):
+        files.append(Path(stage.install.partition("[")[0]))
+    for file in () if stage.cpu_queue else files:
+        if not file.exists() or Path(stage.in_checkout(file)).is_absolute():
+            found.append(f"{file} is not in the repository, so a hosted runner will not have it.")
     for lane in stage.lanes:
         copies = len(_large_environments(stage, lane)) + _needs_torch(stage, lane)
         if lane.box and not stage.cpu_queue and copies > 1:

@@ -22,7 +22,7 @@ from harness.ci.shards import (
     sharded,
 )
 from harness.ci.stage import Stage
-from harness.errors import ExitCode
+from harness.errors import BadInput, ExitCode
 from harness.report.summary import printable
 
 Job = dict[str, Any]
@@ -52,6 +52,13 @@ def definition(stage: Stage, as_json: bool) -> str:
     return header + with_versions(to_yaml(workflow(stage)))
 
 
+def _pattern(branch: str) -> str:
+    """To GitHub a `+` repeats, so `v1+cu128` would match anything but itself."""
+    if not re.fullmatch(r"[^\s~^:]+", branch):
+        raise BadInput(f"--branch {branch!r} cannot be the name of a branch")
+    return branch.replace("+", r"\+")
+
+
 def workflow(stage: Stage) -> dict[str, Any]:
     counts = sharded(stage)
     groups = [group for group, _ in counts]
@@ -65,7 +72,7 @@ def workflow(stage: Stage) -> dict[str, Any]:
     return {
         "name": _title(stage),
         "on": {
-            "push": {"branches": pushed_branches(stage)},
+            "push": {"branches": [_pattern(name) for name in pushed_branches(stage)]},
             "pull_request": {},
             "merge_group": {},
             "workflow_dispatch": {"inputs": _inputs(groups)},
