@@ -23,6 +23,8 @@ class BaselineChoice(BaseModel):
     committed: bool = False
     #: Where a bisect starts.
     good: str | None = None
+    #: There is no baseline yet, but one will come without anyone committing a file.
+    awaited: bool = False
 
 
 class EarlierBuilds(Protocol):
@@ -89,7 +91,9 @@ def _choose(
         why = f"no run of {base[:10]} was found. {builds.why_none(base) if builds else ''}".strip()
     if stage.store and not stage.store.is_dir():
         why += f" The store {stage.store} does not exist here; in a container, mount it."
-    return BaselineChoice(note=f"There is no {file}, and {why}")
+    return BaselineChoice(
+        note=f"There is no {file}, and {why}", awaited=bool(stage.store or builds)
+    )
 
 
 def _runs(stage: Stage, lane: Lane, commit: str, builds: EarlierBuilds | None) -> Iterator[Path]:

@@ -156,9 +156,12 @@ def test_lost_cases_are_red_and_leave_no_baseline(gate, event):
     assert gate()[0] == 1 and not list(Path("vram-runs/github/store").iterdir())
 
 
-def test_no_baseline_is_inconclusive_and_only_a_branch_leaves_one(gate, event, commits):
+def test_no_baseline_is_inconclusive_and_only_a_branch_leaves_one(gate, event, commits, capsys):
     leave_shard([result("default")])
-    code, inconclusive, _, [(level, _, message)] = gate()
+    find_baselines(stage())
+    capsys.readouterr()
+    code, inconclusive, summary, [(level, _, message)] = gate()
+    assert "Baseline file" in summary and "commit the baseline file" not in summary
     assert (code, inconclusive, level) == (0, True, "warning") and "no baseline" in message
     kept = Path("vram-runs/github/store", commits["topic"], LANE, "run.json")
     assert not kept.exists()
