@@ -42,6 +42,7 @@ def test_a_parallel_job_shards_only_when_asked(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.sampled(0)
 def test_a_shard_runs_its_share_and_the_merge_misses_the_rest():
     job = {"BUILDKITE_PARALLEL_JOB": "1", "BUILDKITE_PARALLEL_JOB_COUNT": "2"}
     options = ["--emulate", "1xL4", "--gpus", "1", "--shard", "auto", "--out", "second"]
