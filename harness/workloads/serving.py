@@ -32,10 +32,23 @@ def under_load(
 
 
 def completions(
-    case: Case, python: str, port: str, key_variable: str, afterwards: Sequence[str] = ()
+    case: Case,
+    python: str,
+    port: str,
+    key_variable: str,
+    afterwards: Sequence[str] = (),
+    server_info: str | None = None,
 ) -> list[Value]:
-    """The load that sends the case's requests to OpenAI's API, and then posts to `afterwards`."""
-    order = {"requests": traffic(case), "key_variable": key_variable, "afterwards": afterwards}
+    """The load that sends the case's requests to OpenAI's API, and then posts to `afterwards`.
+
+    `server_info` is where the server gives the size of a prefill chunk for the prompts to fill.
+    """
+    order = {
+        "requests": traffic(case),
+        "key_variable": key_variable,
+        "afterwards": afterwards,
+        "server_info": server_info,
+    }
     return [python, "-m", "vram_scripts.completions", json.dumps(order), local_url(port)]
 
 

@@ -24,6 +24,7 @@ from harness.workloads.serving import completions, local_url, under_load
 from harness.workloads.traffic import traffic
 
 _STEPS = ("prefill", "decode")
+_INFO = "/server_info"
 _DRAFT = "speculative_draft_model_path"
 #: Arguments that would put SGLang on GPUs other than the case's, and what to do instead.
 _REFUSED = {
@@ -64,12 +65,12 @@ def processes(case: Case, workload: Workload, python: str) -> list[Process]:
         requests = None if workload.load else traffic(case)
         order = {"arguments": _arguments(case, workload), "requests": requests, **life}
         script = "sglang_server" if workload.mode == "server" else "sglang_engine"
-        words = ["-m", f"vram_scripts.{script}", json.dumps(order), Port(port)]
+        words: list[Value] = ["-m", f"vram_scripts.{script}", json.dumps(order), Port(port)]
         engine = replace(engine, argv=[python, *words, *_paths(case)])
         if workload.mode != "server":
             return [engine]
         naps = ["/release_memory_occupation", "/resume_memory_occupation"] if life["sleep"] else []
-        load = workload.load or completions(case, python, port, "SGLANG_API_KEY", naps)
+        load = workload.load or completions(case, python, port, "SGLANG_API_KEY", naps, _INFO)
         return [under_load(engine, python, local_url(port, "/health"), load, life["rounds"] or 1)]
 
     name = "server" if workload.mode == "server" else "engine"

@@ -17,9 +17,9 @@ VERSION = os.environ.get("SGLANG_VERSION", "0.5.22")
 COMMAND = f"""
     docker run --gpus all lmsysorg/sglang:v{VERSION} python3 -m sglang.launch_server \\
         --model-path tiny --context-length 1024 --mem-fraction-static 0.5 --port 30000 \\
-        --chunked-prefill-size 64 --cuda-graph-bs-decode 1 8 --cuda-graph-bs-prefill 16 64
+        --chunked-prefill-size 512 --cuda-graph-bs-decode 1 8 --cuda-graph-bs-prefill 16 64
 """
-LOAD = {"box": "1xL4", "rounds": 6, "num_prompts": 3, "prompt_len": 100, "sleep": 2}
+LOAD = {"box": "1xL4", "rounds": 6, "num_prompts": 3, "sleep": 2}
 
 
 @pytest.fixture(scope="module")
@@ -52,6 +52,7 @@ def test_every_request_is_served_and_sleep_frees_the_cache(case):
     assert (rank["rounds"], metrics["leak_bytes"]) == (6, 0)
     # The server warms itself up with one more.
     assert rank["engine_figures"]["scheduled_requests"] == 6 * 3 + 1
+    assert rank["engine_figures"]["largest_step_tokens"] == 512
     assert metrics["asleep_bytes"] < 2 * GiB < metrics["kv_cache_bytes"]
 
 

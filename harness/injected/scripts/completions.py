@@ -67,6 +67,8 @@ def main(order: dict[str, Any], url: str) -> None:
     traffic = Traffic(**order["requests"], seed=int(os.environ[ROUND_NUMBER_VARIABLE]))
     model = client.ask("/v1/models")["data"][0]
     prompt_len, output_len = traffic.lengths(model["max_model_len"])
+    if order["server_info"]:
+        traffic.fill_chunk(client.ask(order["server_info"]))
     shared = {"model": model["id"], "max_tokens": output_len, "ignore_eos": True}
     shared |= traffic.sampling
     send: Callable[[dict[str, Any]], object] = client.complete

@@ -21,6 +21,7 @@ def main(order: dict[str, Any], port: str, *paths: str) -> None:
     for restarts_left in reversed(range(order["restarts"] + 1)):
         engine = sglang.Engine(server_args=server_arguments(order["arguments"], port, paths))
         require_room(engine.tokenizer_manager, traffic)
+        traffic.fill_chunk(engine.get_server_info())
         _run_rounds(engine, traffic, order["rounds"], order["sleep"])
         if restarts_left:
             engine.shutdown()

@@ -34,6 +34,18 @@ class Traffic:
 
     def __post_init__(self) -> None:
         self._tokens = random.Random(self.seed)
+        self._chunk = self._longest = 0
+
+    def fill_chunk(self, server_info: dict[str, Any]) -> None:
+        """SGLang has no profile run, so only prompts that fill a prefill chunk show its peak."""
+        if self.prompt_len:
+            return
+        # It keeps some of that back, for pages and drafts.
+        self._longest = server_info["max_req_input_len"] * 9 // 10 - (
+            self.output_len or _OUTPUT_LEN
+        )
+        chunk = server_info["chunked_prefill_size"] or -1
+        self._chunk = chunk if chunk > 0 else self._longest
 
     def lengths(self, longest: int) -> tuple[int, int]:
         """Of each prompt and its output, in a model that takes `longest` tokens in all."""
@@ -48,7 +60,12 @@ class Traffic:
 
     def prompts(self, length: int) -> list[list[int]]:
         """New ones each time, or the prefix cache would serve all but the first for nothing."""
-        return [self._tokens.choices(range(VOCABULARY), k=length) for _ in range(self.num_prompts)]
+        prompts, unfilled = [], self._chunk
+        for _ in range(self.num_prompts):
+            count = max(length, min(unfilled, self._longest))
+            prompts.append(self._tokens.choices(range(VOCABULARY), k=count))
+            unfilled -= count
+        return prompts
 
     def conversations(self, length: int) -> list[list[dict[str, Any]]]:
         """As OpenAI's chat messages: the images, and then about that many tokens of text."""
