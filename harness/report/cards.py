@@ -94,8 +94,11 @@ def _verdict(case: CaseResult) -> tuple[bool | None, str]:
     if case.status == "pass" and not case.ranks:
         return None, "unknown: not measured"
     if case.status == "pass":
-        over = any(finding.kind == "budget" for finding in case.findings)
-        return True, "yes, over budget" if over else "yes"
+        if any(finding.kind == "budget" for finding in case.findings):
+            return True, "yes, over budget"
+        # SGLang starts with such a cache, and refuses the requests that overflow it.
+        short = 0 < (case.metrics.kv_tokens or 0) < (_length(case) or 0)
+        return True, "only shorter requests" if short else "yes"
     if case.status != "oom" or not case.failure:
         return None, f"unknown: {case.status}"
     failure = case.failure

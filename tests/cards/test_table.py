@@ -52,5 +52,11 @@ def test_lengths_that_differ_are_shown_and_a_request_that_nearly_fits_is_not_cou
     assert "200.0 of 1,000" in shown
 
 
+def test_a_cache_that_holds_no_full_length_request_is_not_a_plain_yes():
+    shown = words(terminal(samples.run([on("1xL4", length=200_001), on("1xH100", length=200_000)])))
+    assert "1xL4 only shorter requests" in shown
+    assert "1xH100 yes" in shown
+
+
 def test_a_commands_own_box_makes_no_table():
     assert "Which card?" not in terminal(samples.run(samples.crossed(box=["1xL4", "small"])))
