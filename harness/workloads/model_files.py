@@ -8,7 +8,7 @@ from harness.matrix.kinds import workload_kinds
 from harness.matrix.parameters import ENGINE_ARGS
 from harness.models import Shape, read_shape, resolve_model
 from harness.models.completion import complete, takes_media
-from harness.models.depth import with_layers
+from harness.models.depth import lost_kinds, with_layers
 from harness.models.files import CONFIG, Files, small_files
 
 MODEL_CONFIG = f"model/{CONFIG}"
@@ -62,6 +62,8 @@ def prepare(attachments: Files, case: Case) -> tuple[Files, list[str]]:
             raise case.settings["layers"].at.error(
                 "`layers` needs dummy weights; remove it, or load_format"
             )
+        if lost := lost_kinds(attachments[MODEL_CONFIG], layers):
+            notes.append(lost)
         attachments[MODEL_CONFIG] = with_layers(attachments[MODEL_CONFIG], layers)
     if not workload_kinds()[case.workload.kind].package:
         return attachments, notes

@@ -139,6 +139,24 @@ def test_a_drafts_files_travel_under_its_name_and_are_not_cut(prepared):
 
 
 @pytest.mark.parametrize(
+    ("kinds", "lost"),
+    [
+        ({"layer_types": ["linear_attention"] * 3 + ["full_attention"] * 5}, "full_attention"),
+        ({"full_attention_interval": 4}, "full_attention"),
+        ({"hybrid_override_pattern": "M-E*M-E*"}, "MoE or attention"),
+        ({"attn_layer_offset": 3, "expert_layer_offset": 1}, "attention"),
+        ({"first_k_dense_replace": 3}, "MoE"),
+    ],
+)
+def test_a_cut_that_loses_a_kind_of_layer_says_how_many_keep_it(prepared, kinds, lost):
+    config = PLAIN | {"num_hidden_layers": 8} | kinds
+    assert prepared(config, layers=2)[1] == [
+        f"`layers: 2` leaves the model no {lost} layer. It takes 4 layers to keep one of each kind."
+    ]
+    assert prepared(config, layers=4)[1] == []
+
+
+@pytest.mark.parametrize(
     ("files", "params", "message"),
     [
         ({}, {"images": 1}, "takes no images"),
