@@ -41,6 +41,11 @@ kinds:
       <<: *llama
       quantization_config: {quant_method: fp8, activation_scheme: dynamic}
 
+  fp8-on-load:
+    title: fp8, quantized as it loads
+    config: *llama
+    params: {engine_args.quantization: fp8}
+
   w8a8:
     title: w8a8 weights
     config:

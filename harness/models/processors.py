@@ -39,8 +39,8 @@ def processor_of(config: Table) -> Processor | None:
     return make(config, vision if isinstance(vision, dict) else {}) if make else None
 
 
-def _image_token(config: Table, default: int) -> int:
-    return int(config.get("image_token_index") or config.get("image_token_id") or default)
+def _image_token(config: Table, default: int) -> Any:
+    return config.get("image_token_index") or config.get("image_token_id") or default
 
 
 def _square(side: int) -> Table:

@@ -4,8 +4,11 @@ import itertools
 import string
 from collections.abc import Mapping
 
+from harness.errors import BadInput
 from harness.models.files import Files, as_file
 
+#: Several times the largest vocabulary in use.
+_MOST_TOKENS = 1 << 21
 _END = "<|end_of_text|>"
 #: How byte-level BPE spells a space.
 _SPACE = "\u0120"
@@ -24,9 +27,18 @@ def tokenizer_files(
     """A token whose id is None gets a free one. `image` stands for an image in a chat."""
     words = [_SPACE + letter for letter in string.ascii_lowercase]
     fixed = {token: number for token, number in tokens.items() if number is not None}
+    for token, number in fixed.items():
+        if type(number) is not int or not 0 <= number < _MOST_TOKENS:
+            raise BadInput(
+                f"the model's config.json gives {token} the id {number!r}, "
+                f"but it must be a whole number below {_MOST_TOKENS:,}"
+            )
     free = (number for number in itertools.count() if number not in fixed.values())
     others = [*_alphabet(), *words, _END, *(token for token in tokens if token not in fixed)]
     vocabulary = dict(zip(others, free, strict=False)) | fixed
+    # At each copy, `tokenizers` prints every id that has no token: megabytes of them.
+    unused = sorted(set(range(max(vocabulary.values()))) - set(vocabulary.values()))
+    vocabulary |= {f"<{number}>": number for number in unused}
 
     exact = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
     added = {

@@ -97,9 +97,15 @@ def test_a_made_up_tokenizer_has_the_configs_special_tokens(prepared):
     ids = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
     assert (ids["<start_of_image>"], ids["<image_soft_token>"]) == (4000, 4002)
     vocabulary = tokenizer["model"]["vocab"]
-    assert len(set(vocabulary.values())) == len(vocabulary)
+    assert sorted(vocabulary.values()) == list(range(4003))
     assert json.loads(got["preprocessor_config.json"])["size"] == {"height": 112, "width": 112}
     assert "no preprocessor_config.json or tokenizer.json" in note and "112 by 112" in note
+
+
+@pytest.mark.parametrize("number", [10**12, -1, "4002"])
+def test_an_impossible_token_id_is_refused(prepared, number):
+    with pytest.raises(BadInput, match="gives <image_soft_token> the id"):
+        prepared(GEMMA | {"image_token_index": number})
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,44 @@
-"""Where vLLM learns of a model from its weights, tells it the same of dummy ones."""
+"""Where vLLM would take other memory for dummy weights, has it load them as a checkpoint's."""
 
 from __future__ import annotations
 
+import functools
 import os
+import sys
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
 from ..protocol import AS_CHECKPOINT_VARIABLE
 from ..recorder import guarded
-from ..wrapping import before
+from ..wrapping import around, before
 
 
 @guarded
 def patch_loader(module: ModuleType) -> None:
-    if os.environ.get(AS_CHECKPOINT_VARIABLE):
-        before(module.DummyModelLoader, "load_weights", _keep_draft_head)
+    if not os.environ.get(AS_CHECKPOINT_VARIABLE):
+        return
+    before(module.DummyModelLoader, "load_weights", _keep_draft_head)
+    if hasattr(module, "materialize_meta_tensor"):  # 0.19. Later loaders go by layer themselves.
+        layerwise = sys.modules["vllm.model_executor.model_loader.reload.layerwise"]
+        steps = (layerwise.get_layerwise_info, layerwise._layerwise_process)
+        around(module.DummyModelLoader, "load_weights", functools.partial(_by_layer, *steps))
+
+
+def _by_layer(
+    state_of: Callable[[Any], Any],
+    quantize: Callable[[Any, Any], None],
+    call: Callable[..., Any],
+    loader: Any,
+    model: Any,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """A checkpoint is quantized a layer at a time, and so is never on the GPU at full width."""
+    for layer in model.modules():
+        if (state := state_of(layer)).can_load():
+            quantize(layer, state)
+    return call(loader, model, *args, **kwargs)
 
 
 @guarded
