@@ -79,6 +79,12 @@ def test_untouched_host_tensors_cost_nothing_and_keep_what_is_written(seen):
     assert "can't allocate memory" in seen["beyond_any_server"]
 
 
+def test_triton_times_configs_until_one_fits_and_still_takes_its_buffer(seen):
+    assert seen["tuned"] == [[16, 32], 32]
+    assert seen["tuning_peaks"] == [256 * MiB, 0, 256 * MiB]
+    assert "triton-autotuner" in seen["after"]
+
+
 @pytest.fixture
 def installed_nvcc(tmp_path):
     """A compiled program of that name, off the PATH, which succeeds at anything."""

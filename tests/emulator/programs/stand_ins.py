@@ -6,6 +6,8 @@ import resource
 from pathlib import Path
 
 import torch
+import triton
+import triton.language as tl
 from torch import nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
@@ -89,6 +91,23 @@ try:
     torch.empty(4 * TiB, dtype=torch.uint8)
 except RuntimeError as error:
     seen["beyond_any_server"] = str(error)
+
+tried = set()
+sizes = [1 << power for power in range(4, 12)]
+
+
+@triton.autotune(
+    [triton.Config({"size": size}, pre_hook=lambda _, n=size: tried.add(n)) for size in sizes],
+    key=["length"],
+)
+@triton.jit
+def fill(pointer, length, size: tl.constexpr):
+    tl.static_assert(size > 16)
+    tl.store(pointer + tl.arange(0, size), 1.0)
+
+
+seen["tuning_peaks"] = [peak_of(fill[(1,)], images, length)[1] for length in (32, 32, 64)]
+seen["tuned"] = [sorted(tried), fill.best_config.kwargs["size"]]
 
 seen["after"] = stand_ins()
 print(json.dumps(seen))

@@ -65,6 +65,14 @@ _LIBRARIES = (
         "go to the emulated runtime.",
     ),
     StandIn(
+        "triton-autotuner",
+        "triton.runtime.autotuner",
+        "triton.autotuner",
+        "It compiles each of a kernel's configs to time it, which takes many minutes for linear "
+        "attention. Times mean nothing here, so it times only the first that fits the card, and "
+        "takes that. The buffer that timing allocates is counted.",
+    ),
+    StandIn(
         "deep-gemm-kernels",
         "deep_gemm",
         "",
