@@ -190,6 +190,22 @@ kinds:
       conv_kernel: 4
       chunk_size: 64
 
+  delta-net:
+    title: Linear attention and attention (Qwen3-Next)
+    config:
+      <<: *decoder
+      architectures: [Qwen3NextForCausalLM]
+      model_type: qwen3_next
+      layer_types: [linear_attention, full_attention]
+      full_attention_interval: 2
+      head_dim: 128
+      linear_num_key_heads: 4
+      linear_num_value_heads: 8
+      num_experts: 8
+      num_experts_per_tok: 2
+      moe_intermediate_size: 512
+      shared_expert_intermediate_size: 512
+
   mamba:
     title: Mamba alone
     config:

@@ -168,6 +168,19 @@ _VLLM = (
         "vllm.state_offsets",
         "The same for Gated DeltaNet.",
     ),
+    StandIn(
+        "vllm-fla-chunks",
+        "vllm.third_party.flash_linear_attention.ops.index",
+        "fla.chunk_counts",
+        "Linear attention counts each prompt's chunks on the GPU, and lists them in host memory. "
+        "The host counts them.",
+    ),
+    StandIn(
+        "vllm-early-fla-chunks",
+        "vllm.model_executor.layers.fla.ops.index",
+        "fla.chunk_counts",
+        "The same, where earlier releases keep it.",
+    ),
 )
 
 _SGLANG = (
