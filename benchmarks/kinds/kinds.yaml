@@ -176,19 +176,20 @@ kinds:
       engine_args.speculative_num_draft_tokens: 4
 
   hybrid:
-    title: Mamba-2 and attention (Nemotron-H)
+    title: Mamba-2 and attention (Granite 4)
     config:
       <<: *decoder
-      architectures: [NemotronHForCausalLM]
-      model_type: nemotron_h
-      hybrid_override_pattern: "M*"
-      head_dim: 128
-      mamba_num_heads: 16
-      mamba_head_dim: 64
-      n_groups: 1
-      ssm_state_size: 64
-      conv_kernel: 4
-      chunk_size: 64
+      architectures: [GraniteMoeHybridForCausalLM]
+      model_type: granitemoehybrid
+      layer_types: [mamba, attention]
+      position_embedding_type: nope
+      num_local_experts: 0
+      num_experts_per_tok: 0
+      shared_intermediate_size: 4096
+      mamba_n_heads: 32
+      mamba_d_head: 64
+      mamba_d_state: 64
+      mamba_chunk_size: 64
 
   delta-net:
     title: Linear attention and attention (Qwen3-Next)

@@ -58,7 +58,8 @@ def cell(stored: dict[str, Any] | None) -> str:
     if stored is None:
         return "Not run"
     if stored["status"] != "pass":
-        return f"**Fails** in {stored['phase']}" if stored["phase"] else "**Fails** to start"
+        phase = stored["phase"]
+        return "**Fails** to start" if phase in (None, "unknown") else f"**Fails** in {phase}"
     if not stored["scheduled_tokens"] or stored["weights_bytes"] is None:
         return "**Starts**, but lacks figures"
     return f"Runs, {stored['weights_bytes'] / MiB:.0f} MiB"
