@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, Optional
 
 #: Frames that say how memory was asked for, but not who asked.
 _PLUMBING = re.compile(
-    r"/(torch|triton|vram_probe|_pytest|pluggy)/|^<frozen|/(copy|contextlib|runpy)\.py$"
+    r"/(torch|triton|vram_probe|vram_stand_ins|_pytest|pluggy)/"
+    r"|^<frozen|/(copy|contextlib|runpy)\.py$"
     r"|/(torchinductor_\w+|inductor\w*|torch_compile_cache)/|^<(?!string>|stdin>)"
 )
 _LINE_LIMIT = 300

@@ -48,6 +48,13 @@ _TORCH = (
         "unless it has been built before.",
     ),
     StandIn(
+        "nvrtc-preload",
+        "torch",
+        "torch.nvrtc",
+        "Some releases load NVRTC only if they find NVIDIA's runtime, and vLLM's allocator for "
+        "sleep counts on that. It is loaded all the same.",
+    ),
+    StandIn(
         "pinned-copies",
         "torch._tensor",
         "torch.pinned_copies",

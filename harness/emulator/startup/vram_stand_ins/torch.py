@@ -7,11 +7,19 @@ import mmap
 import os
 import subprocess
 import sys
+from contextlib import suppress
 from typing import Any
 
 from .kernels import Used
 
 _LARGE = 1 << 30
+
+
+def nvrtc(module: Any, used: Used) -> None:
+    """No use is reported: this is what PyTorch does itself on real GPUs."""
+    for name in ("libnvrtc.so.*[0-9]", "libnvrtc-builtins.so.*[0-9]"):
+        with suppress(OSError):
+            module._preload_cuda_lib("cuda_nvrtc", name, required=False)
 
 
 def pinned_copies(module: Any, used: Used) -> None:
