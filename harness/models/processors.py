@@ -10,44 +10,43 @@ from pathlib import Path
 from typing import Any
 
 from harness import injected
-
-Table = dict[str, Any]
+from harness.models.weights import ConfigTable
 
 
 @dataclass(frozen=True)
 class Processor:
     #: The contents of processor_config.json, preprocessor_config.json and its twin for video.
-    settings: Table
-    images: Table
+    settings: ConfigTable
+    images: ConfigTable
     #: Special tokens, each with its id if the config gives one.
     tokens: dict[str, int | None]
     #: What stands for an image in a prompt.
     placeholder: str
     #: The sizes that decide memory, in words.
     assumed: str
-    videos: Table | None = None
+    videos: ConfigTable | None = None
     #: For tokenizer_config.json.
-    tokenizer: Table = field(default_factory=dict)
+    tokenizer: ConfigTable = field(default_factory=dict)
     #: A module of ours that stands in for the model's own code.
     code: Path | None = None
 
 
-def processor_of(config: Table) -> Processor | None:
+def processor_of(config: ConfigTable) -> Processor | None:
     """None for a family whose processor is not known."""
     make = _FAMILIES.get(str(config.get("model_type")))
     vision = config.get("vision_config")
     return make(config, vision if isinstance(vision, dict) else {}) if make else None
 
 
-def _image_token(config: Table, default: int) -> Any:
+def _image_token(config: ConfigTable, default: int) -> Any:
     return config.get("image_token_index") or config.get("image_token_id") or default
 
 
-def _square(side: int) -> Table:
+def _square(side: int) -> ConfigTable:
     return {"height": side, "width": side}
 
 
-def _llava(config: Table, vision: Table) -> Processor:
+def _llava(config: ConfigTable, vision: ConfigTable) -> Processor:
     if vision.get("model_type") == "pixtral":
         return _pixtral(config, vision)
     side = vision.get("image_size", 224 if vision else 336)
@@ -76,7 +75,7 @@ def _llava(config: Table, vision: Table) -> Processor:
     return Processor(settings, images, {"<image>": _image_token(config, 32000)}, "<image>", assumed)
 
 
-def _pixtral(config: Table, vision: Table) -> Processor:
+def _pixtral(config: ConfigTable, vision: ConfigTable) -> Processor:
     side, patch = vision.get("image_size", 1024), vision.get("patch_size", 16)
     merge = config.get("spatial_merge_size", 2 if config["model_type"] == "mistral3" else 1)
     return Processor(
@@ -92,7 +91,7 @@ def _pixtral(config: Table, vision: Table) -> Processor:
     )
 
 
-def _gemma3(config: Table, vision: Table) -> Processor:
+def _gemma3(config: ConfigTable, vision: ConfigTable) -> Processor:
     side = vision.get("image_size", 224)
     begin, end, image = "<start_of_image>", "<end_of_image>", "<image_soft_token>"
     return Processor(
@@ -115,7 +114,7 @@ def _gemma3(config: Table, vision: Table) -> Processor:
     )
 
 
-def _llama4(config: Table, vision: Table) -> Processor:
+def _llama4(config: ConfigTable, vision: ConfigTable) -> Processor:
     side, tiles = vision.get("image_size", 448), 16
     return Processor(
         {
@@ -139,7 +138,7 @@ def _llama4(config: Table, vision: Table) -> Processor:
     )
 
 
-def _kimi_vl(config: Table, vision: Table) -> Processor:
+def _kimi_vl(config: ConfigTable, vision: ConfigTable) -> Processor:
     code, patches = Path(injected.__file__).parent / "scripts" / "moonvit_processor.py", 4096
     sizes = {
         "patch_size": vision.get("patch_size", 14),
@@ -160,7 +159,7 @@ def _kimi_vl(config: Table, vision: Table) -> Processor:
 def _qwen(name: str, patch: int, tokens: tuple[int, int], video_tokens: int) -> "_Family":
     """`tokens` are the fewest and the most that an image may become."""
 
-    def make(config: Table, vision: Table) -> Processor:
+    def make(config: ConfigTable, vision: ConfigTable) -> Processor:
         shared = {
             "patch_size": vision.get("patch_size", patch),
             "merge_size": vision.get("spatial_merge_size", 2),
@@ -168,7 +167,7 @@ def _qwen(name: str, patch: int, tokens: tuple[int, int], video_tokens: int) -> 
         }
         area = (shared["patch_size"] * shared["merge_size"]) ** 2
 
-        def sized(fewest: int, most: int) -> Table:
+        def sized(fewest: int, most: int) -> ConfigTable:
             return shared | {"size": {"shortest_edge": fewest * area, "longest_edge": most * area}}
 
         video = "Qwen3VLVideoProcessor" if name == "Qwen3VLProcessor" else "Qwen2VLVideoProcessor"
@@ -190,7 +189,7 @@ def _qwen(name: str, patch: int, tokens: tuple[int, int], video_tokens: int) -> 
     return make
 
 
-_Family = Callable[[Table, Table], Processor]
+_Family = Callable[[ConfigTable, ConfigTable], Processor]
 #: By `model_type`.
 _FAMILIES: dict[str, _Family] = {
     "llava": _llava,

@@ -8,7 +8,7 @@ from typing import Any
 from harness.models.files import quantization_in
 from harness.models.shape import is_multimodal
 
-Table = dict[str, Any]
+ConfigTable = dict[str, Any]
 
 #: Decoders of plain attention or MLA, with a gated MLP or experts. Of others nothing is implied.
 _FAMILIES = re.compile(
@@ -16,7 +16,7 @@ _FAMILIES = re.compile(
     r"|deepseek_v[23]|kimi_(k2|vl)|qwen(2|2_5|3)(_vl)?(_moe)?)(_text)?"
 )
 #: What a family means by leaving a size out, as Gemma 3's published configs do.
-_DEFAULTS: dict[str, Table] = {
+_DEFAULTS: dict[str, ConfigTable] = {
     **{family: {"head_dim": 256} for family in ("gemma", "gemma2")},
     **{family: {"head_dim": 128} for family in ("qwen3", "glm4")},
     "gemma3_text": {
@@ -59,7 +59,9 @@ class _Counts:
     copied: int
 
 
-def implied_weights(config: Table, width: int, method: str | None = None) -> ImpliedWeights | None:
+def implied_weights(
+    config: ConfigTable, width: int, method: str | None = None
+) -> ImpliedWeights | None:
     """`width` is the bytes of an unquantized weight, and `method` what the engine was told to use.
 
     None if the family is not one that it knows, or the config leaves sizes to its defaults.
@@ -70,7 +72,7 @@ def implied_weights(config: Table, width: int, method: str | None = None) -> Imp
         return None
 
 
-def _implied(config: Table, width: int, method: str | None) -> ImpliedWeights | None:
+def _implied(config: ConfigTable, width: int, method: str | None) -> ImpliedWeights | None:
     text = {k: v for k, v in (config | config.get("text_config", {})).items() if v is not None}
     if not _FAMILIES.fullmatch(text["model_type"]):
         return None
@@ -97,7 +99,7 @@ def _implied(config: Table, width: int, method: str | None) -> ImpliedWeights | 
     )
 
 
-def _counts(text: Table) -> _Counts:
+def _counts(text: ConfigTable) -> _Counts:
     hidden, layers, heads = (text[name] for name in _SIZES)
     if rank := text.get("kv_lora_rank"):
         plain, rotary, value = (text[f"{n}_head_dim"] for n in ("qk_nope", "qk_rope", "v"))
@@ -124,11 +126,11 @@ def _counts(text: Table) -> _Counts:
     )
 
 
-def _head_dim(text: Table) -> int:
+def _head_dim(text: ConfigTable) -> int:
     return int(text.get("head_dim") or text["hidden_size"] // text["num_attention_heads"])
 
 
-def _bits(settings: Table) -> list[int]:
+def _bits(settings: ConfigTable) -> list[int]:
     """Of each group of quantized weights. It is empty if the method does not say."""
     groups = (group.get("weights") or {} for group in settings.get("config_groups", {}).values())
     found = [group.get("num_bits", 16) for group in groups]
@@ -136,7 +138,7 @@ def _bits(settings: Table) -> list[int]:
     return [bits for bits in found if bits]
 
 
-def _exclusions(settings: Table) -> Iterator[str]:
+def _exclusions(settings: ConfigTable) -> Iterator[str]:
     for name in _EXCLUSIONS:
         yield from settings.get(name) or ()
     for group in settings.get("config_groups", {}).values():
@@ -144,7 +146,7 @@ def _exclusions(settings: Table) -> Iterator[str]:
             yield "*"
 
 
-def _rotary_bytes(text: Table) -> float:
+def _rotary_bytes(text: ConfigTable) -> float:
     """Engines work out the angles of every position as they load, and count them as weights."""
     rope = text.get("rope_scaling") or text.get("rope_parameters") or {}
     positions = text.get("max_position_embeddings", 1 << 17)
@@ -153,7 +155,7 @@ def _rotary_bytes(text: Table) -> float:
     return float(copies * max(positions, scaled) * _head_dim(text) * 4)
 
 
-def _encoder_bytes(config: Table, width: int) -> float:
+def _encoder_bytes(config: ConfigTable, width: int) -> float:
     """Generous: encoders differ too much to be counted."""
     if not is_multimodal(config):
         return 0

@@ -21,7 +21,7 @@ class MeasuredCommit(msgspec.Struct):
     merge: bool = False
 
 
-class Point(msgspec.Struct, omit_defaults=True, gc=False):
+class TrendPoint(msgspec.Struct, omit_defaults=True, gc=False):
     commit: str
     #: Of the worst rank. None if the case failed, or the metric was not measured.
     value: int | None
@@ -87,7 +87,7 @@ class Series(msgspec.Struct, kw_only=True):
     matrix: str
     #: The latest, such as `emulated NVIDIA L4`.
     hardware: str
-    points: list[Point]
+    points: list[TrendPoint]
     steps: list[SeriesShift]
     creep: list[SeriesShift]
     breaks: list[SeriesBreak]

@@ -10,8 +10,8 @@ from harness.compare.comparison import change_of, is_gated
 from harness.compare.rule import align, allowance, moves
 from harness.metrics import METRICS, Metrics, format_metric
 from harness.results.trend import SeriesShift
-from harness.trend.samples import CaseSample, Column, Values, table
-from harness.trend.shapes import Swing, shapes
+from harness.trend.samples import CaseSample, Column, table
+from harness.trend.shapes import Swing, Values, shapes
 
 
 @dataclass

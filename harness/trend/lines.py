@@ -11,9 +11,10 @@ import numpy as np
 from harness.compare.rule import Place
 from harness.metrics import METRICS
 from harness.results.model import Limits
-from harness.results.trend import BudgetChange, Detail, Point, Series, SeriesBreak
+from harness.results.trend import BudgetChange, Detail, Series, SeriesBreak, TrendPoint
 from harness.trend.judging import judge_history
-from harness.trend.samples import CaseSample, Footing, Values, table, typical
+from harness.trend.samples import CaseSample, Footing, table, typical
+from harness.trend.shapes import Values
 
 _NO_BUDGET = Limits()
 _HEADROOM = "min_headroom_bytes"
@@ -82,10 +83,12 @@ class CaseLine:
             series.details = self._details(series, values)
             yield series
 
-    def _points(self, metric: str, values: Values) -> list[Point]:
+    def _points(self, metric: str, values: Values) -> list[TrendPoint]:
         headroom = metric == _HEADROOM
         return [
-            Point(s.commit, value, s.status, headroom and any(s.bounds.values()), s.inconclusive)
+            TrendPoint(
+                s.commit, value, s.status, headroom and any(s.bounds.values()), s.inconclusive
+            )
             for s, value in zip(self.samples, _integers(values), strict=True)
         ]
 

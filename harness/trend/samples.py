@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from harness.compare.baseline import PHASE_METRICS, RankFigures, phase_figures
 from harness.compare.rule import Place
@@ -18,10 +17,10 @@ from harness.metrics import METRICS, Metrics
 from harness.results.model import Invocation, Limits, RankResult, Tolerance
 from harness.search.revisions.runner import REV
 from harness.status import Status
+from harness.trend.shapes import Values
 from harness.trend.stored import StoredCase, StoredRank, StoredRun, stored_commit
 
 #: NaN is a figure that was not measured.
-Values = NDArray[np.float64]
 Column = tuple[str, Place]
 _NON_TORCH = list(METRICS).index("non_torch_bytes")
 _ZEROED = [place for place, metric in enumerate(METRICS.values()) if metric.absent_is_zero]

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-Step = dict[str, Any]
+JobStep = dict[str, Any]
 
 #: By commit, since a tag can be moved.
 _ACTIONS = {
@@ -29,7 +29,7 @@ def shell_literal(words: Sequence[str]) -> str:
     return shlex.join(words).replace("${{", "$''{{")
 
 
-def action(name: str, inputs: dict[str, Any], condition: str | None = None) -> Step:
+def action(name: str, inputs: dict[str, Any], condition: str | None = None) -> JobStep:
     """A step that uses one of GitHub's own actions."""
     commit, _ = _ACTIONS[name.partition("/")[0]]
     step = {"uses": f"actions/{name}@{commit}", "with": inputs}

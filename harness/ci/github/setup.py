@@ -8,7 +8,7 @@ from urllib.parse import unquote, urlsplit
 
 from harness import __version__
 from harness.cache import key_of
-from harness.ci.github.markup import Step, action, expression, shell_literal
+from harness.ci.github.markup import JobStep, action, expression, shell_literal
 from harness.ci.stage import Lane, Stage
 from harness.matrix import Case
 from harness.matrix.kinds import workload_kinds
@@ -37,7 +37,7 @@ def installs_itself(stage: Stage) -> bool:
     return bool(stage.install) or stage.harness == Stage.harness
 
 
-def install_steps(stage: Stage, lane: Lane | None) -> list[Step]:
+def install_steps(stage: Stage, lane: Lane | None) -> list[JobStep]:
     """PyTorch is 6 GB, so only a job whose cases run in the harness's environment gets it."""
     if not installs_itself(stage):
         return []
@@ -49,14 +49,14 @@ def install_steps(stage: Stage, lane: Lane | None) -> list[Step]:
     return [{"name": "Install vram-harness", "run": script}]
 
 
-def room_steps(stage: Stage, lane: Lane) -> list[Step]:
+def room_steps(stage: Stage, lane: Lane) -> list[JobStep]:
     """An engine's environment is 10 GB, and its cache's archive must lie beside it for a while."""
     if not (lane.box and _large_environments(stage, lane)):
         return []
     return [{"name": "Make room for the engine", "if": _ON_HOSTED, "run": _MAKE_ROOM}]
 
 
-def cache_steps(stage: Stage, lane: Lane) -> tuple[Step, Step]:
+def cache_steps(stage: Stage, lane: Lane) -> tuple[JobStep, JobStep]:
     """Those that restore and save. A runner of your own keeps its environments on its disk."""
     wanted = expression(f"needs.{stage.key}-baseline.outputs.{lane.key}")
     inputs = {"path": _CACHED, "key": f"vram-harness-{expression('runner.arch')}-{wanted}"}

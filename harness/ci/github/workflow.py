@@ -9,7 +9,14 @@ from typing import Any
 
 from harness.ci.github.baselines import pushed_branches
 from harness.ci.github.earlier_runs import artifact_name
-from harness.ci.github.markup import Step, action, expression, literal, shell_literal, with_versions
+from harness.ci.github.markup import (
+    JobStep,
+    action,
+    expression,
+    literal,
+    shell_literal,
+    with_versions,
+)
 from harness.ci.github.setup import cache_steps, install_steps, installs_itself, room_steps
 from harness.ci.github.template import JobTemplate
 from harness.ci.markup import to_yaml
@@ -25,7 +32,7 @@ from harness.ci.stage import Stage
 from harness.errors import BadInput, ExitCode
 from harness.report.summary import printable
 
-Job = dict[str, Any]
+WorkflowJob = dict[str, Any]
 
 _FILES = Path("vram-runs/github")
 #: Where the gate leaves the runs that later commits are held against.
@@ -101,7 +108,7 @@ def _inputs(groups: list[ShardGroup]) -> dict[str, Any]:
     return inputs | {"lane": lane | {"default": keys[0]}}
 
 
-def _baseline_job(stage: Stage) -> Job:
+def _baseline_job(stage: Stage) -> WorkflowJob:
     find = _command(stage, "Find the baselines", "baseline", *stage.arguments())
     find = {"id": "find"} | find | {"env": {"GITHUB_TOKEN": expression("github.token")}}
     caches = {n.key: expression(f"steps.find.outputs.{n.key}") for n in stage.lanes if n.box}
@@ -116,9 +123,9 @@ def _baseline_job(stage: Stage) -> Job:
     return _placed(stage, job, None, SETUP_MINUTES, history, steps)
 
 
-def _shard_job(stage: Stage, group: ShardGroup, count: int) -> Job:
+def _shard_job(stage: Stage, group: ShardGroup, count: int) -> WorkflowJob:
     lane, number = group.lane, expression("matrix.shard")
-    job: Job = {
+    job: WorkflowJob = {
         "name": f"{_title(stage)}: {literal(group.title)} ({number}/{count})",
         "needs": [f"{stage.key}-baseline"],
         **({"if": _NOT_A_FORK} if group.queue else {}),
@@ -137,7 +144,7 @@ def _shard_job(stage: Stage, group: ShardGroup, count: int) -> Job:
     return _placed(stage, job, group, group.minutes(count), _HEAD, steps, first)
 
 
-def _gate_job(stage: Stage, needs: list[str]) -> Job:
+def _gate_job(stage: Stage, needs: list[str]) -> WorkflowJob:
     job = {
         # A skipped check counts as passed, so a bisect must not leave one of this name.
         "name": expression(f"inputs.good && 'No gate' || '{_title(stage)} gate'"),
@@ -157,7 +164,7 @@ def _gate_job(stage: Stage, needs: list[str]) -> Job:
     return _placed(stage, job, None, SETUP_MINUTES, _HEAD, steps)
 
 
-def _inconclusive_job(stage: Stage) -> Job:
+def _inconclusive_job(stage: Stage) -> WorkflowJob:
     """The soft failure: a check that fails on the pull request, in a workflow that passes."""
     unsure = f"needs.{stage.key}-gate.outputs.inconclusive == 'true'"
     advice = "The gate could not judge this change. Its summary says why."
@@ -173,7 +180,7 @@ def _inconclusive_job(stage: Stage) -> Job:
     }
 
 
-def _bisect_job(stage: Stage, group: ShardGroup) -> Job:
+def _bisect_job(stage: Stage, group: ShardGroup) -> WorkflowJob:
     lane = group.lane
     job = {
         "name": f"{_title(stage)}: bisect {literal(group.title)}",
@@ -190,13 +197,13 @@ def _bisect_job(stage: Stage, group: ShardGroup) -> Job:
 
 def _placed(
     stage: Stage,
-    job: Job,
+    job: WorkflowJob,
     group: ShardGroup | None,
     minutes: int,
     checkout: dict[str, Any],
-    steps: list[Step],
-    first: Sequence[Step] = (),
-) -> Job:
+    steps: list[JobStep],
+    first: Sequence[JobStep] = (),
+) -> WorkflowJob:
     """The job on its runner: the checkout, `first`, the harness, the user's set-up and `steps`."""
     queue = group.queue if group else None
     theirs = JobTemplate.load(stage.step_template, on_gpu=queue is not None)
@@ -224,11 +231,11 @@ def _labels(stage: Stage, queue: tuple[int, str] | None) -> str | list[str]:
     return [literal(label.strip()) for label in name.split(",") if label.strip()]
 
 
-def _command(stage: Stage, name: str, *words: str) -> Step:
+def _command(stage: Stage, name: str, *words: str) -> JobStep:
     return {"name": name, "run": f"{shell_literal([stage.harness, 'github', *words])} 2>&1"}
 
 
-def _upload(name: str, path: str, days: int | None = None) -> Step:
+def _upload(name: str, path: str, days: int | None = None) -> JobStep:
     """It replaces an earlier attempt's. A path with a wildcard keeps its folders from there on."""
     inputs = {"name": name, "path": path, "overwrite": True, "if-no-files-found": "ignore"}
     return action(

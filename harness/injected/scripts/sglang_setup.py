@@ -16,7 +16,7 @@ from .traffic import Traffic
 _PROMPT_MARGIN = 5
 
 
-class KVCacheTooSmall(Exception):
+class SglangKVCacheTooSmall(Exception):
     pass
 
 
@@ -61,7 +61,7 @@ def require_room(manager: Any, traffic: Traffic) -> None:
     longest = manager.max_req_input_len + _PROMPT_MARGIN
     fits = prompt_len + max(output_len, _PROMPT_MARGIN) < longest
     if traffic.num_prompts and not fits and longest + 1 < manager.context_len:
-        raise KVCacheTooSmall(
+        raise SglangKVCacheTooSmall(
             f"the KV cache has room for {longest + 1} tokens, too few for a request of "
             f"{prompt_len + output_len}"
         )
