@@ -13,7 +13,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from benchmarks.accuracy.launch import measure
-from benchmarks.accuracy.rows import measured, published, store
+from benchmarks.accuracy.rows import Row, measured, published, store
 from benchmarks.accuracy.tables import PAGE, misses, page
 
 
@@ -21,9 +21,16 @@ def write_page() -> None:
     PAGE.write_text(page(published(), measured()), encoding="utf-8")
 
 
+def matching(rows: list[Row], texts: list[str]) -> list[Row]:
+    """A whole label picks that row alone, although longer labels may start with it."""
+    whole = {row.label for row in rows}.intersection(texts)
+    parts = set(texts) - whole
+    return [row for row in rows if row.label in whole or any(part in row.label for part in parts)]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-k", action="append", help="only rows whose label has this; repeats")
+    parser.add_argument("-k", action="append", help="a row's label, or a part of some; repeats")
     parser.add_argument("--again", action="store_true", help="also run rows that are up to date")
     parser.add_argument("--page", action="store_true", help="only write the manual's tables")
     parser.add_argument("--out", type=Path, default=Path("vram-runs/accuracy"), help="for logs")
@@ -33,7 +40,7 @@ def main() -> int:
         return 0
 
     rows = [row for row in published() if not row.not_run]
-    chosen = [row for row in rows if any(text in row.label for text in options.k or [""])]
+    chosen = matching(rows, options.k or [""])
     if not chosen:
         parser.error(f"-k matches no row that can run. A label reads like {rows[0].label!r}")
     short = False

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from benchmarks.accuracy.launch import write_matrix
 from benchmarks.accuracy.rows import Row, measured, published
+from benchmarks.accuracy.study import matching
 from benchmarks.accuracy.tables import PAGE, misses, page, tables
 from harness import load_matrix
 
@@ -25,6 +26,12 @@ def test_each_row_is_a_matrix_of_one_case(tmp_path):
     for row in published():
         if not row.not_run:
             assert len(load_matrix(write_matrix(row, tmp_path)).cases) == 1, row.label
+
+
+def test_a_whole_label_picks_one_row_and_a_part_picks_all_that_have_it():
+    rows = [ROW, replace(ROW, name="tiny tp=2"), replace(ROW, name="large")]
+    assert matching(rows, [ROW.label]) == [ROW]
+    assert matching(rows, ["tiny"]) == rows[:2]
 
 
 def test_a_figure_that_is_off_or_absent_is_a_miss():
