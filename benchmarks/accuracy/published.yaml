@@ -462,6 +462,7 @@
   rows:
     - name: qwen2.5-7b-gptq-int8 eager
       log: stage2_exp1_server_logs.txt
+      fitted: [kv_cache]
       params:
         model: qwen2.5-7b-gptq-int8
         cuda_graph_sizes: eager

@@ -43,6 +43,11 @@ class Row:
     def label(self) -> str:
         return f"{self.setup}, {self.name}"
 
+    @property
+    def start(self) -> tuple[object, ...]:
+        """Equal for two logs of the same settings, which need only one emulated start."""
+        return self.setup, self.params, self.compile_cache, self.workload, self.env
+
     def fingerprint(self) -> str:
         """Changes with the row's settings, and with any constant of its card."""
         text = json.dumps([self.params, self.compile_cache, _constants(self.card)], sort_keys=True)

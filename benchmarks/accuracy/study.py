@@ -46,7 +46,9 @@ def main() -> int:
     short = False
     for row in chosen:
         if options.again or not row.is_current(measured().get(row.label, {})):
-            store(measure(row, options.out / re.sub(r"[^\w.]+", "-", row.label)))
+            record = measure(row, options.out / re.sub(r"[^\w.]+", "-", row.label))
+            for twin in (each for each in rows if each.start == row.start):
+                store(record | {"row": twin.label})
             write_page()
         missed = misses(row, measured()[row.label])
         print(f"{row.label}: {'misses ' + ', '.join(missed) if missed else 'meets every target'}")

@@ -20,6 +20,7 @@ nccl:
   connection: 12 MiB
   channels: 24
 modules: {first_kernel: 76 MiB}
+handles: {stream: 458 KiB}
 sources:
   memory.total: published nvidia-smi output
   memory.reserved: NVML's total less the 39.49 GiB that CUDA reports in published logs
@@ -32,3 +33,4 @@ sources:
   nccl.connection: estimate, from NCCL 2.27's source; 9.19 MiB to receive and 4 KiB to send, each in whole pages
   nccl.first_kernel: estimate, an H100's 190 MiB scaled by resident threads
   modules.first_kernel: estimate, an H200's 92 MiB scaled by resident threads
+  handles.stream: estimate, an H200's 560 KiB scaled by multiprocessors

@@ -13,7 +13,7 @@ chip:
   memory_clock_mhz: 3996
   memory_bus_bits: 7680
 modules: {first_kernel: 104 MiB}
-handles: {cublas: 66 MiB}
+handles: {cublas: 66 MiB, stream: 628 KiB}
 links: {peer_access: true, nvlinks: 18, multicast_page: 512 MiB}
 nccl:
   first_kernel: 214 MiB
@@ -34,3 +34,4 @@ sources:
   nccl.multi_rank_communicator: estimate, from NCCL 2.27's source; 2 pages, and 3 for each of 32 channels
   nccl.connection: estimate, from NCCL 2.27's source; 9.19 MiB to receive and 4 KiB to send, each in whole pages
   nccl.first_kernel: estimate, an H100's 190 MiB scaled by resident threads
+  handles.stream: estimate, an H200's 560 KiB scaled by multiprocessors

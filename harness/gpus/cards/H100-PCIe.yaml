@@ -13,7 +13,7 @@ chip:
   memory_clock_mhz: 1593
   memory_bus_bits: 5120
 modules: {first_kernel: 80 MiB}
-handles: {cublas: 66 MiB}
+handles: {cublas: 66 MiB, stream: 484 KiB}
 sources:
   memory.total: published nvidia-smi output
   memory.reserved: NVML's total less the 79.11 GiB that CUDA reports in published logs
@@ -22,3 +22,4 @@ sources:
   modules.first_kernel: estimate, an H200's 92 MiB scaled by resident threads
   handles.cublas: estimate, as measured on an H200
   links: estimate, for a PCIe card in a virtual machine, with no NVLink bridge
+  handles.stream: estimate, an H200's 560 KiB scaled by multiprocessors

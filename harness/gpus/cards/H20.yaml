@@ -13,7 +13,7 @@ chip:
   memory_clock_mhz: 2619
   memory_bus_bits: 6144
 modules: {first_kernel: 54 MiB}
-handles: {cublas: 66 MiB}
+handles: {cublas: 66 MiB, stream: 331 KiB}
 links: {peer_access: true, nvlinks: 18, multicast_page: 512 MiB}
 nccl:
   first_kernel: 112 MiB
@@ -34,3 +34,4 @@ sources:
   nccl.multi_rank_communicator: estimate, from NCCL 2.27's source; 2 pages, and 3 for each of 32 channels
   nccl.connection: estimate, from NCCL 2.27's source; 9.19 MiB to receive and 4 KiB to send, each in whole pages
   nccl.first_kernel: estimate, an H100's 190 MiB scaled by resident threads
+  handles.stream: estimate, an H200's 560 KiB scaled by multiprocessors

@@ -13,9 +13,11 @@ chip:
   memory_clock_mhz: 9001
   memory_bus_bits: 384
 modules: {first_kernel: 74 MiB}
+handles: {stream: 602 KiB}
 sources:
   memory.total: published nvidia-smi output
   memory.reserved: NVML's total less the 44.39 GiB that CUDA reports in published logs
   memory.context: 0.49 GiB in use before loading, in published logs
   chip: estimate, but for the capability and multiprocessors, which are from published deviceQuery output
   modules.first_kernel: estimate, an H200's 92 MiB scaled by resident threads
+  handles.stream: estimate, an H200's 560 KiB scaled by multiprocessors

@@ -13,7 +13,7 @@ chip:
   memory_clock_mhz: 12481
   memory_bus_bits: 512
 modules: {first_kernel: 98 MiB}
-handles: {cublas: 66 MiB}
+handles: {cublas: 66 MiB, stream: 798 KiB}
 sources:
   memory.total: published nvidia-smi output
   memory.reserved: NVML's total less the 94.97 GiB that CUDA reports in published logs
@@ -21,3 +21,4 @@ sources:
   chip: estimate, but for the capability and multiprocessors, which are from published output
   modules.first_kernel: estimate, an H200's 92 MiB scaled by resident threads
   handles.cublas: estimate, as measured on an H200
+  handles.stream: estimate, an H200's 560 KiB scaled by multiprocessors
