@@ -51,6 +51,8 @@ def measure(row: Row, folder: Path) -> dict[str, Any]:
     options = Options(emulate=f"{gpus}x{row.card}", out=folder / "run")
     [result] = run_matrix(load_matrix(write_matrix(row, folder)), options).cases
     record = {"row": row.label, "fingerprint": row.fingerprint(), "status": result.status}
+    if result.marginal:
+        record["marginal"] = True
     if result.failure:
         record |= {"phase": result.failure.phase, "error": result.failure.message[:200]}
     return record | _figures(result)

@@ -98,6 +98,7 @@ def _comparison(pairs: Pairs) -> str:
         mark = "" if row.is_current(record) else " †"
         emulated, real = outcomes(row, record)
         outcome = f"Both: {real}" if emulated == real else f"**{emulated} / {real}**"
+        outcome += " (marginal)" * record.get("marginal", False)
         return [
             f"{row.card}, {row.release}, {row.name}{mark}",
             *(cell(figure, row, record) for figure in figures),

@@ -78,7 +78,9 @@ def gate(project, *more, code):
 def test_an_unchanged_job_is_green_against_the_released_baseline(project):
     run = gate(project, "--stacks", code=0)
     parts = run["comparison"]["cases"] + run["comparison"]["boundaries"]
-    assert [part["verdict"] for part in parts] == ["same"] * 3
+    assert [part["verdict"] for part in parts] == ["improved", "same", "same"]
+    # The release charged an L4's streams what an H200's take. Nothing else has moved.
+    assert {abs(each["new"] - each["base"]) for each in parts[0]["changes"]} == {38 * MiB}
     assert lost_keys("run", run) == []
 
 
