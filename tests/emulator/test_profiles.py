@@ -26,6 +26,13 @@ def test_cuda_totals_are_the_published_ones(name, gib):
     assert round(load_profile(name, Path()).cuda_total_bytes / GiB, 2) == gib
 
 
+def test_a_stream_costs_each_card_the_same_for_each_multiprocessor():
+    for name in shipped_profiles():
+        profile = load_profile(name, Path())
+        share = profile.handles.stream / profile.chip.multiprocessors
+        assert share == pytest.approx((560 << 10) / 132, rel=0.01), name
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32-be", "cp1252"])
 def test_a_users_profile_changes_only_what_it_names(tmp_path, encoding):
     text = "extends: h200\r\nmemory:\r\n  total: 2 GiB\r\n"
