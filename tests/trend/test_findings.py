@@ -191,6 +191,7 @@ def history(root, cases):
         ([case(), unrun(), case()], [], "good"),
         ([case(), case(), unrun()], [], "unsure"),
         ([unrun(), unrun()], [], "unsure"),
+        ([unrun(), case()], [], "unsure"),
         ([case(), unrun(), case(400)], [("step", 0, 2)], "bad"),
         ([case(), unrun(), case(status="oom")], [("failure", 0, 2)], "bad"),
     ],

@@ -51,9 +51,10 @@ class Outline:
 
     @cached_property
     def compared(self) -> bool:
-        """Whether any case has two commits without a break between them."""
+        """Whether any case ran at two commits without a break between them."""
         return any(
-            len(series[0].points) > len(series[0].breaks) + 1 for series in self.cases.values()
+            sum(not point.inconclusive for point in series[0].points) > len(series[0].breaks) + 1
+            for series in self.cases.values()
         )
 
     @property
