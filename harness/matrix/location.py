@@ -48,7 +48,7 @@ def locate(value: object, default: Location) -> Location:
 
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that names the closest known word, or else all of them."""
-    words = list(known)
+    words = list(dict.fromkeys(known))
     if ":" in word or "=" in word:
         return "Write `key: value`, with a space after the colon."
     if close := difflib.get_close_matches(word.lower(), words, n=1):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from harness.matrix.location import suggest
+
 TINY = "workload: {kind: reference}\nparams: {model: tiny}\n"
 VLLM = "workload: {kind: vllm}\nparams: {model: qwen2.5-7b}\n"
 JOB = "workload: {kind: command, run: 'job {batch}'}\nmatrix: {batch: [8, 64]}\n"
@@ -133,3 +135,7 @@ LIMITS = {
 @pytest.mark.parametrize("limit", LIMITS)
 def test_limits(refusal, limit):
     assert f"limit of {limit}" in refusal(LIMITS[limit])
+
+
+def test_a_choice_is_offered_once():
+    assert suggest("zzz", ["box", "x", "box"]) == "Choose from: box, x."
