@@ -199,6 +199,8 @@ def test_a_plus_in_a_branch_matches_itself():
     ("options", "message"),
     [
         ({"branches": ["main develop"]}, "cannot be the name of a branch"),
+        ({"install": "git+https://me:s3cret@example.com/vh"}, "holds a login"),
+        ({"install": "vh @ git+https://token@example.com/vh@v1"}, "holds a login"),
         ({"find_build": "true"}, "--find-build does not go with --ci github"),
         ({"step_template": "plugins: []"}, "cannot set `plugins`"),
         ({"step_template": "gpu: {continue-on-error: true}"}, "cannot set `continue-on-error`"),

@@ -51,6 +51,11 @@ _NOT_A_FORK = (
 
 def definition(stage: Stage, as_json: bool) -> str:
     stage.refuse("find_build")
+    if re.search(r"https?://[^/\s]*@", stage.install or ""):
+        raise BadInput(
+            "--install holds a login, which the workflow would publish. Give a public URL, "
+            "or a folder of your repository such as a submodule"
+        )
     if as_json:
         return json.dumps(workflow(stage), indent=1)
     command = shlex.join(["vram-harness", "pipeline", *stage.arguments(), "--ci", "github"])
