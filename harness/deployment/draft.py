@@ -1,10 +1,10 @@
 """Writes a deployment as a matrix that compares cards."""
 
-import math
 import os
 import re
 import textwrap
 from pathlib import Path
+from typing import Any
 
 import yaml
 
@@ -14,6 +14,8 @@ from harness.errors import BadInput
 from harness.gpus.profiles import shipped_profiles
 
 _CARDS = ("L4", "L40S", "H100", "H200")
+#: The parameters that name a model, or whose table does under `model`.
+_MODELS = ("model", "engine_args.speculative_config", "engine_args.speculative_draft_model_path")
 _LEAD = (
     "Each case starts the server on one emulated box, with dummy weights. What is not set here "
     "keeps the server's default for that card."
@@ -22,7 +24,7 @@ _LEAD = (
 
 def likely_boxes(deployment: Deployment) -> list[str]:
     """A model that is split four ways is seldom served on the smallest card."""
-    count = math.prod(deployment.params.get(name, 1) for name in ("dp", "tp", "pp"))
+    count = deployment.gpus
     if count > MAX_GPUS:
         raise BadInput(f"--from: it takes {count} GPUs, and an emulated box has {MAX_GPUS} at most")
     return [f"{count}x{card}" for card in (_CARDS[:-1] if count < 4 else _CARDS[1:])]
@@ -37,11 +39,7 @@ def remarks(deployment: Deployment) -> list[str]:
 
 def matrix_text(deployment: Deployment, folder: Path) -> str:
     """For a file in `folder`, from which a model's path then starts."""
-    params = dict(deployment.params)
-    if os.path.isdir(model := params["model"]) and not os.path.isabs(model):
-        params["model"] = os.path.join(
-            ".", os.path.relpath(os.path.realpath(model), folder.resolve())
-        )
+    params = _with_paths_from(folder, deployment.params)
     workload: dict[str, object] = {
         "kind": deployment.kind,
         "mode": "server",
@@ -60,6 +58,17 @@ def matrix_text(deployment: Deployment, folder: Path) -> str:
         "timeout: 1h  # for each case, since a first start compiles\n",
     ]
     return "\n".join(sections)
+
+
+def _with_paths_from(folder: Path, params: dict[str, Any]) -> dict[str, Any]:
+    def moved(value: Any) -> Any:
+        if isinstance(value, dict):
+            return _with_paths_from(folder, value)
+        if not isinstance(value, str) or os.path.isabs(value) or not os.path.isdir(value):
+            return value
+        return os.path.join(".", os.path.relpath(os.path.realpath(value), folder.resolve()))
+
+    return {name: moved(value) if name in _MODELS else value for name, value in params.items()}
 
 
 def _comment(text: str) -> str:

@@ -152,7 +152,7 @@ class Dialect:
             return deployment.omit(shown, Omission.SECRET)
         if variable := unexpanded(json.dumps(value)):
             raise BadInput(
-                f"--from: {shown} is {variable}, which only your shell knows; write it out"
+                f"--from: {shown} is {variable}, whose value the text does not settle; write it out"
             )
         settings[name] = _merged(settings.get(name), value)
         return None

@@ -1,5 +1,6 @@
 """What a server's command line says, in a matrix's words."""
 
+import math
 import re
 from dataclasses import dataclass, field
 from enum import Enum
@@ -31,6 +32,11 @@ class Deployment:
     omitted: dict[Omission, list[str]] = field(default_factory=dict)
     #: What the user should know before running it.
     cautions: list[str] = field(default_factory=list)
+
+    @property
+    def gpus(self) -> int:
+        ranks = math.prod(self.params.get(name, 1) for name in ("dp", "tp", "pp"))
+        return int(self.params.get("gpus", ranks))
 
     def omit(self, name: str, why: Omission) -> None:
         if name not in self.omitted.setdefault(why, []):

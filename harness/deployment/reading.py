@@ -4,6 +4,7 @@ import re
 
 from harness.deployment import sglang, shell, vllm
 from harness.deployment.model import Deployment, Omission, holds_secret
+from harness.deployment.variables import public, variables_at
 from harness.errors import BadInput
 
 #: Each has `arguments_start`, `read`, `IMAGE` and `VARIABLES`.
@@ -37,18 +38,20 @@ def read_command_line(text: str) -> Deployment:
         )
     [(kind, own, start)] = found
     engine = _ENGINES[kind]
+    kept = engine.VARIABLES + _LIBRARIES
     earlier = commands[: next(n for n, words in enumerate(commands) if words is own)]
     before = [word for words in (*earlier, own[:start]) for word in words]
-    variables = _variables(before)
-    public = {name: value for name, value in variables.items() if not holds_secret(name, value)}
-    arguments = [part for word in own[start:] for part in _expanded(word, public)]
-    release = _release([shell.expand(word, public) for word in before], kind, engine.IMAGE)
+    variables = variables_at(earlier, own[:start])
+    known = public(variables)
+    arguments = [part for word in own[start:] for part in _expanded(word, known)]
+    release = _release([shell.expand(word, known) for word in before], kind, engine.IMAGE)
+    shell.check_quotes([*arguments, *(v for n, v in known.items() if n.startswith(kept))])
     deployment: Deployment = engine.read(arguments, release)
 
     for name, value in variables.items():
-        if name not in public:
+        if name not in known:
             deployment.omit(name, Omission.SECRET)
-        elif not name.startswith(engine.VARIABLES + _LIBRARIES) or _LOCAL.search(name):
+        elif not name.startswith(kept) or _LOCAL.search(name):
             if not re.search(rf"\$\{{?{name}\b", text):  # Else it was filled in.
                 deployment.omit(name, Omission.NO_EFFECT)
         elif shell.unexpanded(value):
@@ -74,21 +77,14 @@ def _release(words: list[str], package: str, image: re.Pattern[str]) -> str | No
     return next((match["release"] for match in named if match and match["release"]), None)
 
 
-def _variables(words: list[str]) -> dict[str, str]:
-    """Those of the shell, of `export` and `env`, and of a container's `-e`."""
-    variables: dict[str, str] = {}
-    for word in words:
-        if match := shell.ASSIGNMENT.fullmatch(re.sub(r"^(--env|-e)=", "", word)):
-            public = {name: v for name, v in variables.items() if not holds_secret(name, v)}
-            if not match[2].startswith("="):  # As in vllm==0.19.0.
-                variables[match[1]] = shell.expand(match[2], public)
-    return variables
-
-
 def _expanded(word: str, variables: dict[str, str]) -> list[str]:
     """A variable may hold several flags, or none."""
     value = shell.expand(word, variables)
-    if value != word and (not value or value.startswith("-")) and word.startswith("$"):
+    if (
+        value != word
+        and (not value.strip() or value.lstrip().startswith("-"))
+        and word.startswith("$")
+    ):
         return [part for words in shell.commands(value) for part in words]
     return [value]
 

@@ -7,30 +7,43 @@ from contextlib import suppress
 
 from harness.errors import BadInput
 
-_WORD = r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|\$\([^)]*\)|`[^`]*`|[^\s'"\\;&|<>])+"""
+_QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\."""
+#: What a manual leaves for its reader to fill in, as in `--port <PORT>`.
+_PLACEHOLDER = r"<\w[\w./:-]*(?:[ ][\w./:]+)*>"
+_WORD = rf"""(?:{_QUOTED}|\$\([^)]*\)|`[^`]*`|{_PLACEHOLDER}|[^\s'"\\;&|<>])+"""
+#: A line's continuation is a carriage return by now: a blank that also ends a comment.
 _TOKEN = re.compile(
     rf"""
-      (?P<blank>[^\S\n]+ | \#[^\n]* | \\(?=\s|$)    # also a backslash whose line end was lost
-        | \n(?=\s*-)                                # and a line end whose backslash was
-        | (?:\d*[<>]{{1,2}}&?|&>>?)[ \t]*{_WORD})   # a redirection
+      (?P<blank>[^\S\n]+ | \#[^\n\r]* | `\#[^`]*`
+        | \\(?=\s|$)                                # a backslash whose line end was lost
+        | \n(?=(?:\s*\#[^\n\r]*[\n\r])*\s*-)        # a line end whose backslash was
+        | (?!{_PLACEHOLDER})(?:\d*[<>]{{1,2}}&?|&>>?)[ \t\r]*(?!--?[A-Za-z]){_WORD}  # a redirection
+        | >(?=\s+-))                                # a prompt that was pasted with a flag
     | (?P<end>[;&|\n])
     | (?P<word>{_WORD})
     """,
     re.VERBOSE | re.DOTALL,
 )
 _CONTINUATION = re.compile(r"\\[ \t]*(?:\#[^\n]*)?\n")
+#: A byte order mark, Markdown's fences, a notebook's `!` and a Dockerfile's keyword.
+_WRAPPING = re.compile(
+    r"\A\ufeff|^[ \t]*(?:```\w*[ \t]*$|!(?=\w)|(?:CMD|ENTRYPOINT) +(?=\[))", re.M
+)
+_CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 _SUBSTITUTION = re.compile(r"\$\([^)]*\)|`[^`]*`")
-_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?-([^}]*))?\})")
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:(:?)[-=]([^}]*))?\})")
 _SHELL = re.compile(r"(--entrypoint=)?([\w/]*/)?(ba|z)?sh")
-ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
+ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 
 
 def commands(text: str) -> list[list[str]]:
     """Each command's words. A JSON list, as in a Dockerfile or a pod, is one command."""
+    text = _CONTINUATION.sub("\r", _WRAPPING.sub("", text.replace("\r\n", "\n")))
     with suppress(ValueError, RecursionError):
         if isinstance(listed := json.loads(text), list):
-            return _unwrapped([str(word) for word in listed])
-    text = _CONTINUATION.sub(" ", text.replace("\r\n", "\n"))
+            return _unwrapped([str(word) for word in listed]) if listed else []
+    if re.search(r"\r> +-", text):  # No file is named like a flag, so these are prompts.
+        text = text.replace("\r> ", "\r")
     found: list[list[str]] = [[]]
     position = 0
     while position < len(text):
@@ -56,19 +69,31 @@ def expand(word: str, variables: dict[str, str]) -> str:
     """Fills in these variables, and the defaults of others, as in `${TP:-2}`."""
 
     def value(match: re.Match[str]) -> str:
-        return variables.get(match[1] or match[2], match[0] if match[3] is None else match[3])
+        bare, braced, colon, default = match.groups()
+        known = variables.get(bare or braced)
+        if known is None or (colon and not known):
+            return match[0] if default is None else default
+        return known
 
     return _VARIABLE.sub(value, word)
 
 
 def unexpanded(word: str) -> str | None:
-    """What only the shell could fill in."""
-    found = re.search(r"\$(\{?\w+\}?|\(\.\.\.\))", word)
+    """What only the shell, or the reader of a manual, could fill in."""
+    found = re.search(r"\$(\{\w+\[@\]\}|\{?\w+\}?|[@*]|\(\.\.\.\))|<\.\.\.>", word)
     return found and found[0]
 
 
+def check_quotes(words: list[str]) -> None:
+    """A word processor's quotes would become part of a value, or split it."""
+    if any(re.match(rf"([^={{]*=)?({{\s*)?[{_CURLY_QUOTES}]", word) for word in words):
+        raise BadInput("--from: a value is in curly quotes; write ' or \" instead")
+
+
 def _unquoted(word: str) -> str:
+    word = _SUBSTITUTION.sub("$(...)", word.replace("\r", " "))
+    word = re.sub(rf"({_QUOTED})|{_PLACEHOLDER}", lambda match: match[1] or "<...>", word)
     try:
-        return " ".join(shlex.split(_SUBSTITUTION.sub("$(...)", word)))
+        return " ".join(shlex.split(word))
     except ValueError:
         raise BadInput("--from: a quote has no end") from None

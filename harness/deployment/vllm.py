@@ -7,6 +7,7 @@ from typing import Any
 
 from harness.deployment.flags import Dialect, Flag, spelt
 from harness.deployment.model import Deployment, Omission
+from harness.errors import BadInput
 from harness.injected.probe.vllm.arguments import MATRIX_NAMES
 from harness.matrix.parameters import ENGINE_ARGS
 
@@ -78,6 +79,11 @@ _OMITTED = {
     **dict.fromkeys(_NOT_REPRODUCED.split(), Omission.NOT_REPRODUCED),
     **dict.fromkeys(("api_key", "hf_token"), Omission.SECRET),
 }
+#: Flags that are passed on, and that people abbreviate.
+_OTHERS = """
+    enforce_eager trust_remote_code quantization kv_cache_dtype speculative_config
+    prefill_context_parallel_size
+"""
 #: Older releases' flags that `RELEASE` refuses.
 _REMOVED = re.compile(
     r"task|rope_(scaling|theta)|max_seq_len_to_capture|cuda_graph_sizes|num_scheduler_steps|"
@@ -115,7 +121,7 @@ _DIALECT = Dialect(
     aliases=_ALIASES,
     omitted=_OMITTED,
     usual={"distributed_executor_backend": ["mp"], "load_format": ["auto"]},
-    others=["enforce_eager"],
+    others=_OTHERS.split(),
     switches=_SWITCH,
     lists=_LIST,
     size=_size,
@@ -149,8 +155,12 @@ def read(arguments: Sequence[str], release: str | None) -> Deployment:
     for name, ours in _PARAMETERS.items():
         if name in settings and (name, settings[name]) != ("max_model_len", -1):
             deployment.params[ours] = _DIALECT.checked(name, settings.pop(name))
+    if (groups := settings.get("prefill_context_parallel_size", 1)) != 1:
+        if not isinstance(groups, int) or groups < 1:
+            raise BadInput("--from: --prefill-context-parallel-size is not a count of GPUs")
+        deployment.params["gpus"] = deployment.gpus * groups
     deployment.params |= {ENGINE_ARGS + name: value for name, value in settings.items()}
-    deployment.cautions += _cautions(deployment.params["model"], settings, release)
+    deployment.cautions += _cautions(settings, release)
     return deployment
 
 
@@ -167,15 +177,8 @@ def _flags(arguments: Sequence[str]) -> list[Flag]:
     return _DIALECT.split(words)
 
 
-def _cautions(model: str, settings: dict[str, Any], release: str | None) -> Iterator[str]:
+def _cautions(settings: dict[str, Any], release: str | None) -> Iterator[str]:
     if not release:
         yield f"It runs vLLM {RELEASE}. Set `requires` to the release that you serve."
         if removed := [spelt(name) for name in settings if _REMOVED.fullmatch(name)]:
             yield f"vLLM {RELEASE} no longer has {', '.join(removed)}, and will not start with it."
-    if "quantization" in settings or re.search(r"gptq|awq|fp[48]|int[48]|w\da\d|bnb", model, re.I):
-        yield (
-            "Quantized weights are unchecked on the emulator, and GPTQ's load unquantized. Hold "
-            "the weights in the result against your server's log."
-        )
-    if any(name.startswith("spec") for name in settings):
-        yield "A draft model is not fetched. If you use one, give its folder's absolute path."

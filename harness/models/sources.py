@@ -36,7 +36,10 @@ def local_model(name: str, base: Path) -> Path | None:
     if _HUB_ID.fullmatch(name) and not os.path.isdir(folder.parent):
         return None
     if "/" in name:
-        raise BadInput(f"the model folder {folder} does not exist; it is relative to the matrix")
+        hint = "it is relative to the matrix"
+        if name.startswith(("/", "~")):
+            hint = "give its hub id, or a folder with a copy of its config.json"
+        raise BadInput(f"the model folder {folder} does not exist; {hint}")
     close = difflib.get_close_matches(name.lower(), shipped, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"Shipped: {', '.join(shipped)}."
     raise BadInput(

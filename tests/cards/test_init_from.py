@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from harness import load_matrix
 from harness.cli import app
+from harness.deployment.model import Omission
 from harness.deployment.reading import read_command_line
 from harness.errors import BadInput
 from tests.support import write
@@ -87,6 +88,14 @@ def test_a_production_command_line_becomes_a_matrix_of_cards(init, tmp_path):
             {"engine_args.hf_overrides": {"num_key_value_heads": 2}},
         ),
         ("vllm serve a/b --no-enforce-eager", {"engine_args.enforce_eager": False}),
+        (
+            "vllm serve a/b --trust-remote --quant fp8 --stop '<eos>'",
+            {
+                "engine_args.trust_remote_code": True,
+                "engine_args.quantization": "fp8",
+                "engine_args.stop": "<eos>",
+            },
+        ),
         ("vllm serve a/b -O3", {"engine_args.optimization_level": 3}),
         ("vllm serve a/b --new-flag x y", {"engine_args.new_flag": ["x", "y"]}),
         (
@@ -99,6 +108,53 @@ def test_a_production_command_line_becomes_a_matrix_of_cards(init, tmp_path):
 )
 def test_the_forms_of_flags(text, params):
     assert read_command_line(text).params == {"model": "a/b", **params}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "vllm serve a/b \\\n# --enforce-eager \\\n -tp 2",
+        "vllm serve a/b \\\n # note\n # --enforce-eager \\\n -tp 2 \\\n # end\ncurl -s x",
+        "vllm serve a/b # note \\\n -tp 2",
+        "vllm serve a/b `# note` \\\n -tp 2",
+        "$ vllm serve \\\r\n> a/b \\\r\n> -tp=2\r\n",
+        "vllm serve a/b > -tp=2",
+        "vllm serve a/b -tp 2 \\\n> server.log 2>&1 </dev/null",
+        "vllm serve a/b --port <PORT> -tp=2 --api-key <your key>",
+        "```bash\nvllm serve a/b -tp 2\n```",
+        "\ufeffTP=2\n!vllm serve a/b -tp $TP",
+        'CMD ["vllm", "serve", \\\n "a/b", "-tp", "2"]',
+        'A=""; A+=" -tp 2"; vllm serve a/b $A',
+        ': "${TP:=2}"; vllm serve a/b -tp ${TP:-4}',
+        "TP=; vllm serve a/b -tp ${TP:-2}",
+        "TP=4; unset TP; vllm serve a/b -tp ${TP:-2}",
+        "docker run -eTP=2 vllm/vllm-openai a/b -tp $TP",
+        "if [ -d x ]; then TP=2; vllm serve a/b -tp $TP; fi",
+        "if [ -d x ]; then P=1; fi; TP=2; vllm serve a/b -tp $TP --port $P",
+    ],
+)
+def test_no_flag_is_lost_to_what_is_pasted_around_it(text):
+    assert read_command_line(text).params == {"model": "a/b", "tp": 2}
+
+
+def test_a_variable_that_only_one_branch_sets_is_named_and_left_out():
+    found = read_command_line("if [ $X ]; then export VLLM_X=1; fi; vllm serve a/b")
+    assert (found.env, found.omitted[Omission.NOT_REPRODUCED]) == ({}, ["VLLM_X"])
+
+
+def test_prefill_context_parallelism_takes_gpus_of_its_own(init):
+    init("vllm serve a/b -tp 2 -pcp 2 -dcp 2")
+    case = load_matrix("matrix.yaml").cases[0]
+    assert (case.box, case.gpus) == ("4xL40S", 4)
+
+
+def test_a_drafts_path_starts_at_the_matrix(init, tmp_path):
+    write(tmp_path / "eagle" / "config.json", "{}")
+    init("vllm serve a/b -sc.model eagle -sc.method eagle", "deep/v.yaml")
+    init("sglang serve a/b --speculative-draft-model eagle", "deep/s.yaml")
+    vllm, sglang = (load_matrix(f"deep/{name}.yaml").cases[0].params for name in "vs")
+    assert vllm["engine_args.speculative_config"] == {"model": "./../eagle", "method": "eagle"}
+    assert sglang["engine_args.speculative_draft_model_path"] == "./../eagle"
 
 
 def test_a_containers_image_names_the_release():
@@ -184,7 +240,7 @@ def test_a_config_file_is_read_and_a_models_path_starts_at_the_matrix(init, tmp_
     init("vllm serve --config serve.yaml --max-num-seqs 9", "deep/m.yaml")
     params = load_matrix("deep/m.yaml").cases[0].params
     assert (params["model"], params["max_num_seqs"], params["dtype"]) == ("./../llm", 9, "float16")
-    assert "/srv/llm does not exist" in " ".join(init("vllm serve /srv/llm").split())
+    assert "does not exist; give its hub id" in " ".join(init("vllm serve /srv/llm").split())
 
 
 @pytest.mark.parametrize(
@@ -197,6 +253,15 @@ def test_a_config_file_is_read_and_a_models_path_starts_at_the_matrix(init, tmp_
         ("sglang serve a/b --max 4", "could be --max-running-requests or"),
         ("sglang serve a/b; vllm serve a/b", "found 2"),
         ("", "found none"),
+        ("vllm serve a/b --kv-cache-dtype \u201cfp8\u201d", "curly quotes"),
+        ("vllm serve a/b --hf-overrides=\u2018{\u201ca\u201d: 1}\u2019", "curly quotes"),
+        ("VLLM_X=\u201c1\u201d vllm serve a/b", "curly quotes"),
+        ("vllm serve a/b -tp <N> --enforce-eager", r"is <\.\.\.>"),
+        ('vllm serve a/b --new-switch "$@"', r"is \$@"),
+        ("if [ $BIG ]; then TP=8; else TP=2; fi; vllm serve a/b -tp $TP", r"is \$TP"),
+        ("case $1 in big) TP=8;; esac; vllm serve a/b -tp ${TP:-1}", r"is \$TP"),
+        ("for TP in 2 4; do vllm serve a/b -tp ${TP:-1}; done", r"is \$TP"),
+        ('A=; [ $E ] && A="$A --enforce-eager"; vllm serve a/b $A', r"followed by \$A"),
         ("vllm serve a/b; vllm serve c/d", "found 2"),
         ("vllm serve --port 80", "names no model"),
         ("vllm serve $MODEL", r"the model is \$MODEL"),
