@@ -25,6 +25,8 @@ _DATA = ("*.json", "*.jinja", "*.model", "*.model.v?", "*.tiktoken", "vocab.txt"
 _UNWANTED = ("*.index.json", "trainer_state.json")
 #: The largest tokenizers take about half of this.
 _LARGEST = 64 * MiB
+#: What a clone without Git LFS has in place of a large file, such as a tokenizer.
+_LFS_POINTER = b"version https://git-lfs"
 #: Engines look in the weight files for which layers these quantized.
 _LISTED_IN_WEIGHTS = ("gptq", "awq", "gptq_marlin", "awq_marlin")
 
@@ -36,6 +38,7 @@ def small_files(name: str, base: Path, code: bool = False, revision: str | None 
     # sentence-transformers keeps each later stage's config in a numbered folder.
     paths = sorted([*folder.iterdir(), *folder.glob(f"[0-9]_*/{CONFIG}")])
     files = {str(path.relative_to(folder)): _read(path) for path in paths if _wanted(path, code)}
+    files = {name: data for name, data in files.items() if not data.startswith(_LFS_POINTER)}
     if quantization(files).get("quant_method") in _LISTED_IN_WEIGHTS and (
         dtypes := folder_dtypes(folder) if local else hub_dtypes(name, revision)
     ):

@@ -72,6 +72,13 @@ def test_a_whole_multimodal_folder_is_left_alone(prepared):
     assert notes == []
 
 
+def test_a_git_lfs_pointer_counts_as_a_missing_file(prepared):
+    pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n"
+    got, [note] = prepared(GEMMA, WHOLE | {"tokenizer.json": pointer})
+    assert note.startswith("The model has no tokenizer.json. A made-up tokenizer stood in")
+    assert "model" in json.loads(got["tokenizer.json"])
+
+
 def test_gptq_gets_the_headers_of_its_weights_and_no_data(prepared, tmp_path):
     shards = {"a.safetensors": safetensors(qweight="I32"), "b.safetensors": safetensors(norm="F32")}
     got, notes = prepared(GPTQ, shards)
