@@ -81,7 +81,8 @@ def out_of_memory(failure: Failure, context: Context) -> Iterator[Sentence]:
     yield f"{finding} beside the weights and the KV cache", smaller
     # Left unset, the share rises as these fall.
     proviso = "" if context.capped_cache else " (set the share too, or the cache takes the saving)"
-    yield f"It can also be made smaller{proviso}", *cures
+    if cures:
+        yield f"It can also be made smaller{proviso}", *cures
     if failure.phase == "serve" and re.search("logprob|log_softmax", context.traceback):
         yield "The log-probabilities of prompts take much", "leave {logprobs} out of requests"
 
@@ -95,6 +96,8 @@ def _demand(failure: Failure, context: Context) -> Sentence:
     ]
     if failure.phase == "kv_cache":
         return "The table of requests does not fit", "lower {seqs}", "lower {length}"
+    if re.search(r"flashinfer_backend\.py.*inget_buffer", context.traceback):
+        return ("FlashInfer's workspace, whose size no batch changes, does not fit",)
     if failure.phase == "warmup":  # No graph exists yet.
         return "The warm-up does not fit", "lower {seqs}", chunk
     if failure.phase == "capture":

@@ -42,6 +42,13 @@ def failed(function, error=OOM):
     return raised("sglang/srt", function, error)
 
 
+WORKSPACE = f"""\
+Traceback (most recent call last):
+  File "/lib/sglang/srt/layers/attention/flashinfer_backend.py", line 432, in __init__
+  File "/lib/sglang/srt/runtime_context.py", line 1654, in get_buffer
+{OOM}"""
+
+
 def no_room(least):
     return (
         "ValueError: Loaded weights leave no GPU memory for the KV cache under "
@@ -85,6 +92,7 @@ def test_a_capture_may_fail_for_other_reasons(error):
         ("", failed("load_model"), {}, "raise --tp-size", "--mem-fraction"),
         ("", failed("load_model", BARE), {}, "raise --tp-size", "--mem-fraction|--max-running"),
         (LOADED + POOL + PREFILL, OOM, {}, "from 0.85|max-bs-prefill", "max-bs-decode"),
+        (LOADED + POOL, WORKSPACE, {}, "workspace|from 0.85", "--max-running|--chunked|smaller"),
         (DECODE, OOM, {}, "max-bs-decode|max-bs-prefill", "raise"),
         (DECODE, OOM, {"prefill": "disabled"}, "max-bs-decode", "max-bs-prefill"),
         (SERVING, failed("forward_extend"), {}, "lower --chunked", "--max-running|logprob"),
