@@ -62,6 +62,24 @@ def test_what_came_before_a_sigkill_is_kept(record):
     assert case["ranks"][0]["graphs"][0]["pool_bytes"] >= 64 * MiB
 
 
+def test_a_worker_that_dies_with_its_killed_parent_is_seen_to_the_end(record):
+    case = record("""
+        import ctypes, multiprocessing
+        Process, done = multiprocessing.get_context("fork").Process, multiprocessing.Event()
+        def worker():
+            ctypes.CDLL(None).prctl(1, 9)  # PR_SET_PDEATHSIG, SIGKILL
+            mib(500)
+            done.set()
+            time.sleep(100)
+        controller = Process(target=lambda: Process(target=worker).start())
+        controller.start()
+        done.wait()
+        controller.kill()
+    """)
+    assert (case["status"], case["notes"]) == ("pass", [])
+    assert case["metrics"]["min_headroom_bytes"] > 0
+
+
 def test_an_oom_in_a_childs_capture_names_the_graph_and_the_holders(record):
     case = record(
         """

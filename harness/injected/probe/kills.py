@@ -83,10 +83,10 @@ def members(group: int) -> list[int]:
     return found
 
 
-def descendants() -> list[int]:
-    """The measured processes that this one started, directly or not."""
-    own = os.getpid()
-    return [pid for pid in _measured() if pid != own and own in _ancestors(pid)]
+def descendants(root: int | None = None) -> list[int]:
+    """The measured processes that `root`, or else this one, started, directly or not."""
+    root = root or os.getpid()
+    return [pid for pid in _measured() if pid != root and root in _ancestors(pid)]
 
 
 def _measured() -> set[int]:

@@ -59,7 +59,10 @@ def install() -> None:
 @guarded
 def _warn_of_signal(target: int, number: int) -> None:
     if number in (signal.SIGTERM, signal.SIGKILL, signal.SIGABRT):
-        for pid in [target] if target > 0 else kills.members(-target or os.getpgrp()):
+        doomed = [target] if target > 0 else kills.members(-target or os.getpgrp())
+        if target > 0 and number == signal.SIGKILL:
+            doomed += kills.descendants(target)  # Workers often ask to die with their parent.
+        for pid in doomed:
             if pid == os.getpid():
                 recorder.last_look()
             else:
