@@ -1,5 +1,6 @@
 """What grows from round to round, and the lines that hold it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
@@ -16,6 +17,9 @@ from harness.results.lifetime import Leak
 _MIN_CENSUSES = 4
 #: A line that adds tensors at less than this share of its early rate is a cache that is filling.
 _SUSTAINED = 0.45
+#: SGLang's prefix tree keeps the indices of cached tokens on the GPU. Its KV cache bounds them,
+#: and takes thousands of rounds to fill.
+_PREFIX_TREE = re.compile(r"(^|/)sglang/srt/mem_cache/(\w*radix|\w*tree_core|unified_cache)")
 
 
 class Tally(NamedTuple):
@@ -84,6 +88,8 @@ def _tensors(
     # No line can have gained more since the last census than all of them did.
     since = None if any(census["garbage"] for census in censuses) else max(counts) - counts[0]
     for (*place, caller), tallies in _tallies(censuses):
+        if _PREFIX_TREE.search(place[0] or ""):
+            continue
         gains_blocks = tallies[-1].blocks - tallies[0].blocks >= _MIN_CENSUSES - 1 + at_once
         if not gains_blocks:
             grows = by_size > 0 and _swells(tallies)
