@@ -38,16 +38,19 @@ def completions(
     key_variable: str,
     afterwards: Sequence[str] = (),
     server_info: str | None = None,
+    admin_key: str | None = None,
 ) -> list[Value]:
     """The load that sends the case's requests to OpenAI's API, and then posts to `afterwards`.
 
     `server_info` is where the server gives the size of a prefill chunk for the prompts to fill.
+    `admin_key` is for the posts.
     """
     order = {
         "requests": traffic(case),
         "key_variable": key_variable,
         "afterwards": afterwards,
         "server_info": server_info,
+        "admin_key": admin_key,
     }
     return [python, "-m", "vram_scripts.completions", json.dumps(order), local_url(port)]
 

@@ -24,7 +24,6 @@ from harness.workloads.serving import completions, local_url, under_load
 from harness.workloads.traffic import traffic
 
 _STEPS = ("prefill", "decode")
-_INFO = "/server_info"
 _DRAFT = "speculative_draft_model_path"
 #: Arguments that would put SGLang on GPUs other than the case's, and what to do instead.
 _REFUSED = {
@@ -60,17 +59,22 @@ def _makes_up_tokenizer(case: Case) -> bool:
 
 
 def processes(case: Case, workload: Workload, python: str) -> list[Process]:
+    arguments = _arguments(case, workload)
+
     def start(engine: Process, life: dict[str, Any]) -> list[Process]:
         port = f"server-{engine.instance}"
         requests = None if workload.load else traffic(case)
-        order = {"arguments": _arguments(case, workload), "requests": requests, **life}
+        order = {"arguments": arguments, "requests": requests, **life}
         script = "sglang_server" if workload.mode == "server" else "sglang_engine"
         words: list[Value] = ["-m", f"vram_scripts.{script}", json.dumps(order), Port(port)]
         engine = replace(engine, argv=[python, *words, *_paths(case)])
         if workload.mode != "server":
             return [engine]
         naps = ["/release_memory_occupation", "/resume_memory_occupation"] if life["sleep"] else []
-        load = workload.load or completions(case, python, port, "SGLANG_API_KEY", naps, _INFO)
+        admin_key = arguments.get("admin_api_key")
+        load = workload.load or completions(
+            case, python, port, "SGLANG_API_KEY", naps, "/server_info", admin_key
+        )
         return [under_load(engine, python, local_url(port, "/health"), load, life["rounds"] or 1)]
 
     name = "server" if workload.mode == "server" else "engine"
@@ -109,6 +113,9 @@ def _arguments(case: Case, workload: Workload) -> dict[str, Any]:
         }
     if workload.mode == "server":
         arguments["served_model_name"] = params["model"].replace(":", "-")  # A colon names a LoRA.
+        if params.get("sleep") and not workload.load:
+            # From 1.0 it sleeps only for a key. The server is on loopback, so this is no secret.
+            arguments["admin_api_key"] = "loopback-only-admin"
     elif has_dummy_weights(case) and not is_multimodal(case):
         arguments["skip_tokenizer_init"] = True
     return with_engine_args(arguments | _graph_arguments(case), case)

@@ -5,9 +5,11 @@
 
 import os
 import re
+from pathlib import Path
 
 import pytest
 
+from harness.packages.environments import interpreter_for
 from harness.units import GiB, MiB
 from tests.support import harness, harness_json, log_of
 
@@ -27,7 +29,11 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sglang")
     harness("init", "--from", COMMAND, cwd=folder)
     settings = [f"--set={name}={value}" for name, value in LOAD.items()]
-    return harness_json("run", "matrix.yaml", *settings, cwd=folder, timeout=1200)
+    # Each of its processes would otherwise import some 250 models.
+    environment = Path(interpreter_for((f"sglang=={VERSION}",), folder)).parents[1]
+    models = {file.stem for file in environment.glob("lib/*/site-packages/sglang/srt/models/*.py")}
+    env = {"SGLANG_DISABLED_MODEL_ARCHS": ",".join(sorted(models - {"llama"}))}
+    return harness_json("run", "matrix.yaml", *settings, cwd=folder, timeout=1200, **env)
 
 
 @pytest.fixture

@@ -84,8 +84,9 @@ def main(order: dict[str, Any], url: str) -> None:
     threads = ThreadPoolExecutor(traffic.concurrency)
     for done in as_completed([threads.submit(send, body) for body in bodies]):
         done.result()
+    admin = Client(url, order["admin_key"]) if order["admin_key"] else client
     for path in order["afterwards"]:
-        client.ask(path, {})
+        admin.ask(path, {})
 
 
 def _allow_many_sockets() -> None:
