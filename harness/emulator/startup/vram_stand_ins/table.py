@@ -212,6 +212,12 @@ _SGLANG = (
         "driver instead, as with `SGLANG_SKIP_P2P_CHECK=1`, which real cards without it need.",
     ),
     StandIn(
+        "sglang-fla-chunks",
+        "sglang.kernels.ops.attention.fla.index",
+        "fla.chunk_counts",
+        "Its own copy of linear attention counts chunks as vLLM's does. The host counts them.",
+    ),
+    StandIn(
         "sglang-tokens",
         "sglang.srt.managers.scheduler",
         "sglang.tokens",
