@@ -1,5 +1,7 @@
 name: A100-80
 device_name: NVIDIA A100-SXM4-80GB
+checked: against one published start of vLLM 0.24.0, whose graphs it puts 12% low
+error: 0.5
 memory: {total: 81920 MiB, reserved: 870 MiB, context: 482 MiB}
 chip:
   major: 8
