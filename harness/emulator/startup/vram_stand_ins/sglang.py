@@ -75,3 +75,17 @@ def tokens(module: Any, used: Used) -> None:
         return original(request, new_accepted_len)
 
     module.Req.update_finish_state = update_finish_state
+
+
+def cache_scales(module: Any, used: Used) -> None:
+    original = module.BaseKVCacheMethod.process_weights_after_loading
+
+    def process_weights_after_loading(method: Any, layer: Any) -> None:
+        used()
+        torch, on_gpu = sys.modules["torch"], (layer.k_scale, layer.v_scale)
+        unset = torch.nn.Parameter(torch.tensor(-1.0, device="cpu"), requires_grad=False)
+        layer.k_scale = layer.v_scale = unset
+        original(method, layer)
+        layer.k_scale, layer.v_scale = on_gpu
+
+    module.BaseKVCacheMethod.process_weights_after_loading = process_weights_after_loading

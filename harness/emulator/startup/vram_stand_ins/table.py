@@ -218,6 +218,13 @@ _SGLANG = (
         "Its own copy of linear attention counts chunks as vLLM's does. The host counts them.",
     ),
     StandIn(
+        "sglang-cache-scales",
+        "sglang.srt.layers.quantization.kv_cache",
+        "sglang.cache_scales",
+        "With fp8 weights, it compares the KV cache's scales on the GPU, and asserts on the "
+        "outcome. They count as unset.",
+    ),
+    StandIn(
         "sglang-tokens",
         "sglang.srt.managers.scheduler",
         "sglang.tokens",
