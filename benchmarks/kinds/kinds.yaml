@@ -164,6 +164,8 @@ kinds:
     # EAGLE-3 reads three of the model's layers.
     config: {<<: *llama, num_hidden_layers: 8}
     draft: {<<: *llama, num_hidden_layers: 1, draft_vocab_size: 1024}
+    # vLLM renames a draft's class itself. Drafts that are made for SGLang name it.
+    sglang_draft: {architectures: [LlamaForCausalLMEagle3]}
     params: {output_len: 8}
     vllm:
       engine_args.speculative_config:

@@ -32,7 +32,8 @@ def write_matrix(engine: str, release: str, name: str, folder: Path) -> Path:
     for path, key in ((name, "config"), (f"{name}/draft", "draft")):
         if key in kind:
             (folder / path).mkdir(parents=True, exist_ok=True)
-            (folder / path / "config.json").write_text(json.dumps(kind[key], indent=1))
+            config = kind[key] | kind.get(f"{engine}_{key}", {})
+            (folder / path / "config.json").write_text(json.dumps(config, indent=1))
     params = STUDY["params"] | STUDY["engines"][engine] | {"model": f"./{name}"}
     params |= kind.get("params", {}) | kind.get(engine, {})
     workload = {"kind": engine, "requires": [f"{engine}=={release}"]}
