@@ -27,6 +27,7 @@ _CACHES = {
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
     "VLLM_CACHE_ROOT": "vllm",
     "DG_JIT_CACHE_DIR": "deep_gemm",
+    "FLASHINFER_AUTOTUNE_CACHE_DIR": "flashinfer_autotune",
     "SGLANG_CACHE_DIR": "sglang",
     "SGLANG_DG_CACHE_DIR": "sglang_deep_gemm",
 }
