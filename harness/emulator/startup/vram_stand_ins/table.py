@@ -132,6 +132,13 @@ _VLLM = (
         "would end. Each gets one token a step.",
     ),
     StandIn(
+        "vllm-draft-counts",
+        "vllm.v1.worker.gpu.model_runner",
+        "vllm.draft_counts",
+        "It also counts each request's drafted tokens in a kernel. Each has as many as were "
+        "scheduled.",
+    ),
+    StandIn(
         "vllm-rejection-sampler",
         "vllm.v1.sample.rejection_sampler",
         "vllm.rejection_sampler",

@@ -39,6 +39,20 @@ def token_counts(module: Any, used: Used) -> None:
     module.GPUModelRunner.sample = sample
 
 
+def draft_counts(module: Any, used: Used) -> None:
+    original = module.GPUModelRunner._get_num_drafted_and_verified
+
+    def count(runner: Any, batch: Any) -> Any:
+        counts = original(runner, batch)
+        for tensor in counts:
+            if tensor is not None:
+                used()
+                store(tensor, batch.num_draft_tokens_per_req)
+        return counts
+
+    module.GPUModelRunner._get_num_drafted_and_verified = count
+
+
 def encoder_sizes(module: Any, used: Used) -> None:
     original = module.BaseModelLoader.load_model
 
