@@ -6,11 +6,36 @@ It gives blank patches, as many as the engines expect of an image of that size.
 from __future__ import annotations
 
 import math
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from transformers import BatchFeature, ProcessorMixin
+
+
+class MoonViTImages:
+    """vLLM reads its sizes, and calls it alone for images that come without text."""
+
+    def __init__(self, patch_size: int, merge_kernel_size: list[int], in_token_limit: int) -> None:
+        self.patch_size = patch_size
+        self.merge_kernel_size = merge_kernel_size
+        self.in_token_limit = in_token_limit
+
+    def __call__(self, images: Any, **options: Any) -> dict[str, Any]:
+        pictures = images if isinstance(images, list) else [images]
+        grids = [self._grid(*picture.size) for picture in pictures]
+        patches = torch.zeros(sum(map(math.prod, grids)), 3, self.patch_size, self.patch_size)
+        return {"pixel_values": patches, "image_grid_hws": torch.tensor(grids)}
+
+    def _grid(self, width: int, height: int) -> list[int]:
+        """Rows and columns of patches, once shrunk to the limit and padded to whole tokens."""
+        side = self.patch_size
+        patches = max((width // side) * (height // side), 1)
+        scale = min(math.sqrt(self.in_token_limit / patches), 1)
+        rows, columns = self.merge_kernel_size
+        return [
+            math.ceil(int(length * scale) / (side * merge)) * merge
+            for length, merge in ((height, rows), (width, columns))
+        ]
 
 
 class MoonViTProcessor(ProcessorMixin):  # type: ignore[misc]
@@ -25,30 +50,13 @@ class MoonViTProcessor(ProcessorMixin):  # type: ignore[misc]
         self.sizes = sizes
 
     @property
-    def image_processor(self) -> SimpleNamespace:
-        return SimpleNamespace(**self.sizes)
+    def image_processor(self) -> MoonViTImages:
+        return MoonViTImages(**self.sizes)
 
     def __call__(self, images: Any = None, text: Any = None, **options: Any) -> Any:
-        pictures = images if isinstance(images, list) else [] if images is None else [images]
-        grids = [self._grid(*picture.size) for picture in pictures]
-        first, *rest = "".join(text or "").split(self.image_token)
+        features = self.image_processor(images) if images else {}
         merged = math.prod(self.sizes["merge_kernel_size"])
-        counts = iter(rows * columns // merged for rows, columns in grids)
+        counts = (int(grid.prod()) // merged for grid in features.get("image_grid_hws", ()))
+        first, *rest = "".join(text or "").split(self.image_token)
         prompt = first + "".join(self.image_token * next(counts, 1) + part for part in rest)
-        features = dict(self.tokenizer([prompt], return_tensors="pt"))
-        if grids:
-            side = self.sizes["patch_size"]
-            features["pixel_values"] = torch.zeros(sum(map(math.prod, grids)), 3, side, side)
-            features["image_grid_hws"] = torch.tensor(grids)
-        return BatchFeature(features)
-
-    def _grid(self, width: int, height: int) -> list[int]:
-        """Rows and columns of patches, once shrunk to the limit and padded to whole tokens."""
-        side = self.sizes["patch_size"]
-        patches = max((width // side) * (height // side), 1)
-        scale = min(math.sqrt(self.sizes["in_token_limit"] / patches), 1)
-        rows, columns = self.sizes["merge_kernel_size"]
-        return [
-            math.ceil(int(length * scale) / (side * merge)) * merge
-            for length, merge in ((height, rows), (width, columns))
-        ]
+        return BatchFeature({**self.tokenizer([prompt], return_tensors="pt"), **features})
