@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import shutil
 import uuid
@@ -39,13 +40,23 @@ def engine_arguments(
     if arguments["load_format"] == "dummy" and "tokenizer" not in arguments:
         if order["multimodal"] and any(Path(model).glob("tokenizer*")):
             pass  # Its processor needs the folder's own.
-        elif for_text or versions.needs_tokenizer():
+        elif for_text or versions.needs_tokenizer() or _may_pool(Path(model), arguments):
             arguments["tokenizer"] = _write_tokenizer(tokenizer)
         else:
             arguments.setdefault("skip_tokenizer_init", True)
     if context := arguments.pop("usage_context", None):
         _use_defaults_of(context)
     return arguments
+
+
+def _may_pool(model: Path, arguments: dict[str, Any]) -> bool:
+    """Later releases want a tokenizer for a pooling model, even if it is sent token ids."""
+    names = json.loads((model / "config.json").read_bytes()).get("architectures") or []
+    return (
+        not all(name.endswith(("ForCausalLM", "LMHeadModel")) for name in names)
+        or bool(arguments.keys() & {"runner", "convert", "task"})
+        or (model / "modules.json").exists()
+    )
 
 
 def _use_defaults_of(name: str) -> None:
