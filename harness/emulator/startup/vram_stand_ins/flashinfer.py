@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import pickle
 import re
 import sys
@@ -52,6 +53,18 @@ def _replace_builds(jit: Any, used: Used, applies: Callable[[str], object]) -> N
         return _EmptyModule(used)
 
     jit.JitSpec.build_and_load = build_and_load
+
+
+def cubin_loader(module: Any, used: Used) -> None:
+    original = module.setup_cubin_loader
+
+    def setup_cubin_loader(library: str) -> None:
+        if os.path.exists(library):
+            original(library)
+        else:
+            used()
+
+    module.setup_cubin_loader = setup_cubin_loader
 
 
 class _AnyCount(int):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from .kernels import EmptyKernels, Used
+from .kernels import EmptyKernels, Used, store
 
 
 class _Kernels(EmptyKernels):
@@ -75,6 +75,29 @@ def tokens(module: Any, used: Used) -> None:
         return original(request, new_accepted_len)
 
     module.Req.update_finish_state = update_finish_state
+
+
+def accepted_tokens(module: Any, used: Used) -> None:
+    original = module.run_eagle_verify
+
+    def run_eagle_verify(batch: Any, *arguments: Any, **options: Any) -> Any:
+        from .indices import on_host
+
+        used()
+        lengths = on_host(batch.seq_lens) + 1
+        result = original(batch, *arguments, **options)
+        store(result.accept_lens, 1)
+        store(result.new_seq_lens, lengths)
+        return result
+
+    module.run_eagle_verify = run_eagle_verify
+
+
+def request_lengths(module: Any, used: Used) -> None:
+    from .indices import compute_indices
+
+    for name in ("publish", "resolve_seq_lens_cpu"):
+        compute_indices(module.FutureMap, name, used)
 
 
 def cache_scales(module: Any, used: Used) -> None:

@@ -101,6 +101,13 @@ _LIBRARIES = (
         note="What FlashInfer's MoE and GEMM kernels allocate in C++ is not counted.",
     ),
     StandIn(
+        "flashinfer-cubins",
+        "flashinfer.jit.cubin_loader",
+        "flashinfer.cubin_loader",
+        "Its TensorRT-LLM kernels, the default on Blackwell, are loaded by a library that it "
+        "compiles. Where that was not built, nothing is loaded.",
+    ),
+    StandIn(
         "flashinfer-query-counts",
         "flashinfer.prefill",
         "flashinfer.query_counts",
@@ -230,6 +237,20 @@ _SGLANG = (
         "sglang.cache_scales",
         "With fp8 weights, it compares the KV cache's scales on the GPU, and asserts on the "
         "outcome. They count as unset.",
+    ),
+    StandIn(
+        "sglang-accepted-tokens",
+        "sglang.srt.speculative.eagle_worker_common",
+        "sglang.accepted_tokens",
+        "A kernel decides which of a draft's tokens are accepted. None is, so each request gains "
+        "one token a step.",
+    ),
+    StandIn(
+        "sglang-request-lengths",
+        "sglang.srt.managers.overlap_utils",
+        "sglang.request_lengths",
+        "With a draft, it passes each request's length to the next step on the GPU. The host "
+        "passes it.",
     ),
     StandIn(
         "sglang-tokens",
