@@ -21,6 +21,9 @@ _PLAIN = re.compile(r"[$%]|export|env|exec|nohup|sudo|time|(.*/)?python[\d.]*")
 
 def read_command_line(text: str) -> Deployment:
     """Raises `BadInput`, whose message quotes no value that may be a secret."""
+    # A systemd unit's two keys, as a shell would have them.
+    text = re.sub(r"(?m)^\s*Environment=", "export ", text)
+    text = re.sub(r"(?m)^\s*ExecStart=-?", "", text)
     commands = shell.commands(text)
     found = [
         (kind, words, start)
@@ -65,7 +68,7 @@ def read_command_line(text: str) -> Deployment:
             deployment.omit(_named(program), Omission.SURROUNDINGS)
         elif words is own and not re.search(f"-m|{deployment.kind}", program):
             deployment.omit(f"{_named(program)} and its options", Omission.SURROUNDINGS)
-    if any(re.match(r"--env-file|source$|\.$", word) for word in before):
+    if any(re.match(r"--env-file|EnvironmentFile=|source$|\.$", word) for word in before):
         deployment.cautions.append("Variables that come from a file were not read.")
     return deployment
 

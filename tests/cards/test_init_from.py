@@ -280,3 +280,8 @@ def test_what_cannot_be_read_is_refused(text, message):
     with pytest.raises(BadInput, match=message) as error:
         read_command_line(text)
     assert SECRET not in str(error.value)
+
+
+def test_a_systemd_unit_keeps_its_variables():
+    unit = '[Service]\nEnvironment="VLLM_A=1" NCCL_B=2\nExecStart=/usr/bin/vllm serve tiny\n'
+    assert read_command_line(unit).env == {"VLLM_A": "1", "NCCL_B": "2"}

@@ -21,3 +21,12 @@ def test_prompts_fill_a_prefill_chunk_as_far_as_there_is_room(given, chunk, room
     traffic = Traffic(num_prompts=4, concurrency=4, **given)
     traffic.fill_chunk({"chunked_prefill_size": chunk, "max_req_input_len": room})
     assert list(map(len, traffic.prompts(traffic.lengths(room)[0]))) == lengths
+
+
+@pytest.mark.parametrize("name", ["dp_size", "attn_dp_size"])
+def test_each_replica_gets_a_full_chunk(name):
+    traffic = Traffic(num_prompts=6, concurrency=6)
+    traffic.fill_chunk({"chunked_prefill_size": 2048, "max_req_input_len": 2000, name: 2})
+    lengths = list(map(len, traffic.prompts(128)))
+    assert sum(lengths[0:4:2]) == sum(lengths[1:4:2]) == 2048
+    assert lengths[4:] == [128, 128]

@@ -35,6 +35,7 @@ class Traffic:
     def __post_init__(self) -> None:
         self._tokens = random.Random(self.seed)
         self._chunk = self._longest = 0
+        self._replicas = 1
 
     def fill_chunk(self, server_info: dict[str, Any]) -> None:
         """SGLang has no profile run, so only prompts that fill a prefill chunk show its peak."""
@@ -46,6 +47,7 @@ class Traffic:
         )
         chunk = server_info["chunked_prefill_size"] or -1
         self._chunk = chunk if chunk > 0 else self._longest
+        self._replicas = max(server_info.get(name) or 1 for name in ("dp_size", "attn_dp_size"))
 
     def lengths(self, longest: int) -> tuple[int, int]:
         """Of each prompt and its output, in a model that takes `longest` tokens in all."""
@@ -60,11 +62,12 @@ class Traffic:
 
     def prompts(self, length: int) -> list[list[int]]:
         """New ones each time, or the prefix cache would serve all but the first for nothing."""
-        prompts, unfilled = [], self._chunk
-        for _ in range(self.num_prompts):
+        prompts = []
+        for number in range(self.num_prompts):
+            # Replicas take prompts in turn, and each has a chunk to fill.
+            unfilled = self._chunk - number // self._replicas * self._longest
             count = max(length, min(unfilled, self._longest))
             prompts.append(self._tokens.choices(range(VOCABULARY), k=count))
-            unfilled -= count
         return prompts
 
     def conversations(self, length: int) -> list[list[dict[str, Any]]]:
