@@ -109,6 +109,7 @@ kinds:
   gemma3:
     title: Images, of one size (Gemma 3)
     params: {images: 1}
+    sglang: {engine_args.enable_multimodal: true}
     config:
       architectures: [Gemma3ForConditionalGeneration]
       model_type: gemma3
@@ -240,6 +241,7 @@ kinds:
       num_experts_per_tok: 2
       n_group: 1
       topk_group: 1
+      scoring_func: softmax
 
   pooling:
     title: Pooling (BERT)
@@ -252,6 +254,7 @@ kinds:
       num_attention_heads: 16
       vocab_size: 4096
       max_position_embeddings: 1024
+      position_embedding_type: absolute
       torch_dtype: float16
     params: {cuda_graph_sizes: eager}
     sglang: {engine_args.is_embedding: true}

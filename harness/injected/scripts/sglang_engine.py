@@ -67,6 +67,10 @@ def _embed(engine: Any, prompts: list[list[int]]) -> None:
 
 
 def _with_images(manager: Any, chats: list[list[dict[str, Any]]]) -> dict[str, Any]:
+    if manager.processor is None:
+        raise ValueError(
+            "SGLang loaded this model for text alone; set engine_args.enable_multimodal: true"
+        )
     texts, images = [], []
     for [message] in chats:
         urls = [part["image_url"]["url"] for part in message["content"] if "image_url" in part]
