@@ -20,7 +20,7 @@ from harness.trend.commands import BisectCommands
 from harness.trend.lines import CaseLine
 
 
-class Sighting(NamedTuple):
+class CaseChange(NamedTuple):
     """A change, as one case saw it."""
 
     kind: ChangeKind
@@ -34,32 +34,34 @@ class Sighting(NamedTuple):
     bisect: str | None = None
 
 
-def sightings(
+def case_changes(
     line: CaseLine, series: Sequence[Series], commands: BisectCommands
-) -> Iterator[Sighting]:
+) -> Iterator[CaseChange]:
     """It also gives each step to the worse its command."""
     yield from _outcomes(line, commands)
     for each in line.breaks:
-        yield Sighting("break", each.previous, each.commit, line, each.reason)
+        yield CaseChange("break", each.previous, each.commit, line, each.reason)
     for one in series:
         spikes: set[str] = set()
         for step in one.steps:
             if step.worse:
                 step.bisect = commands.between(line, step.previous, step.commit, one.metric)
             if not step.spike:
-                yield _sighting("step" if step.worse else "improvement", line, one, step)
+                yield _of_shift("step" if step.worse else "improvement", line, one, step)
             elif step.previous not in spikes:  # Or else it is the way back.
                 spikes.add(step.commit)
-                yield _sighting("spike", line, one, step)
+                yield _of_shift("spike", line, one, step)
         for creep in one.creep:
-            yield _sighting("creep", line, one, creep)
+            yield _of_shift("creep", line, one, creep)
         if since := one.over_budget_since:
-            yield Sighting("budget", since, since, line, _overrun(one), one.metric)
+            yield CaseChange("budget", since, since, line, _overrun(one), one.metric)
 
 
-def _sighting(kind: ChangeKind, line: CaseLine, series: Series, shift: SeriesShift) -> Sighting:
+def _of_shift(kind: ChangeKind, line: CaseLine, series: Series, shift: SeriesShift) -> CaseChange:
     ends, bisect = (shift.previous, shift.commit), shift.bisect if kind == "step" else None
-    return Sighting(kind, *ends, line, shift.message, series.metric, shift, shift.undone_by, bisect)
+    return CaseChange(
+        kind, *ends, line, shift.message, series.metric, shift, shift.undone_by, bisect
+    )
 
 
 def _overrun(series: Series) -> str:
@@ -71,7 +73,7 @@ def _overrun(series: Series) -> str:
     return f"{series.metric} is {now}, {'above' if above else 'below'} its budget of {allowed}"
 
 
-def _outcomes(line: CaseLine, commands: BisectCommands) -> Iterator[Sighting]:
+def _outcomes(line: CaseLine, commands: BisectCommands) -> Iterator[CaseChange]:
     """Changes of status, and of the number of ranks."""
     for alike in line.comparable:
         for old, new in pairwise(alike):
@@ -79,31 +81,31 @@ def _outcomes(line: CaseLine, commands: BisectCommands) -> Iterator[Sighting]:
             if old.status == new.status == "pass" and len(old.bounds) != len(new.bounds):
                 message = f"the ranks went from {len(old.bounds)} to {len(new.bounds)}"
                 bisect = commands.between(line, *ends, "peak_device_bytes")
-                yield Sighting("step", *ends, line, message, bisect=bisect)
+                yield CaseChange("step", *ends, line, message, bisect=bisect)
             if old.status == new.status:
                 continue
             message = f"status went from {old.status} to {new.status}"
             if new.status == "pass":
-                yield Sighting("improvement", *ends, line, message)
+                yield CaseChange("improvement", *ends, line, message)
                 continue
             since = dropwhile(new.commit.__ne__, line.at)
             cure = next((commit for commit in since if line.at[commit].status == "pass"), None)
             # A bisect passes over commits that fail for another reason than memory.
             found = (old.status, new.status) == ("pass", "oom")
             command = commands.between(line, *ends, None) if found else None
-            yield Sighting("failure", *ends, line, message, undone_by=cure, bisect=command)
+            yield CaseChange("failure", *ends, line, message, undone_by=cure, bisect=command)
 
 
 def gathered(
-    seen: Sequence[Sighting], commits: Mapping[str, MeasuredCommit]
+    seen: Sequence[CaseChange], commits: Mapping[str, MeasuredCommit]
 ) -> list[HistoryChange]:
-    """Oldest first. Sightings of one kind whose ranges share a commit are one change."""
+    """Oldest first. Cases' changes of one kind whose ranges share a commit become one."""
 
-    def span(each: Sighting) -> tuple[int, int]:
+    def span(each: CaseChange) -> tuple[int, int]:
         end = commits[each.commit].position
         return min(commits[each.previous].position, end - 1), end
 
-    groups: dict[ChangeKind, list[list[Sighting]]] = defaultdict(list)
+    groups: dict[ChangeKind, list[list[CaseChange]]] = defaultdict(list)
     # The narrowest come first, so a case that missed some commits joins one that did not.
     for each in sorted(seen, key=lambda each: span(each)[1] - span(each)[0]):
         start, end = span(each)
@@ -118,13 +120,13 @@ def gathered(
     return sorted(changes, key=lambda change: commits[change.commit].position)
 
 
-def _adds(each: Sighting, group: Sequence[Sighting]) -> bool:
+def _adds(each: CaseChange, group: Sequence[CaseChange]) -> bool:
     """Whether the group accounts for it. A wider range may hide a step of another metric."""
     same = (each.previous, each.commit) == (group[0].previous, group[0].commit)
     return same or any(each.metric == other.metric for other in group)
 
 
-def _change(group: list[Sighting], commits: Mapping[str, MeasuredCommit]) -> HistoryChange:
+def _change(group: list[CaseChange], commits: Mapping[str, MeasuredCommit]) -> HistoryChange:
     narrowest = (group[0].previous, group[0].commit)
     lead, *_ = ranked = sorted(
         group,
@@ -149,7 +151,7 @@ def _change(group: list[Sighting], commits: Mapping[str, MeasuredCommit]) -> His
     )
 
 
-def _effect(each: Sighting, lead: Sighting) -> Effect:
+def _effect(each: CaseChange, lead: CaseChange) -> Effect:
     """A case that missed some commits may have changed at another than the lead's."""
     line, message = each.line, each.message
     if each.kind in ("step", "failure") and each[1:3] != lead[1:3]:
@@ -157,7 +159,7 @@ def _effect(each: Sighting, lead: Sighting) -> Effect:
     return Effect(line.case, line.matrix, line.hardware, each.metric, message)
 
 
-def _doubt(lead: Sighting, commit: MeasuredCommit, count: int | None) -> str | None:
+def _doubt(lead: CaseChange, commit: MeasuredCommit, count: int | None) -> str | None:
     old, new = (lead.line.at[end] for end in (lead.previous, lead.commit))
     names = sorted({*old.params, *new.params} - {REV})
     if changed := [name for name in names if old.params.get(name) != new.params.get(name)]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.errors import BadInput
 from harness.results.trend import Series, SkippedRun, Trend
 from harness.search.revisions.repository import Repository
-from harness.trend.changes import Sighting, gathered, sightings
+from harness.trend.changes import CaseChange, case_changes, gathered
 from harness.trend.commands import BisectCommands
 from harness.trend.lines import CaseLine, lines_of
 from harness.trend.notes import notes_on, unmeasured
@@ -43,12 +43,12 @@ def read_trend(
     places = {each.commit: each.position for each in order.commits}
     commands = BisectCommands(repository, Path(matrix) if matrix else None)
     series: list[Series] = []
-    seen: list[Sighting] = []
+    seen: list[CaseChange] = []
     lines: list[CaseLine] = []
     for (name, case), samples in cases.items():
         for line in lines_of(name, case, samples, places):
             series += (own := list(line.series()))
-            seen += sightings(line, own, commands)
+            seen += case_changes(line, own, commands)
             lines.append(line)
 
     failing = list(unmeasured(lines, seen, places))

@@ -6,12 +6,12 @@ from itertools import pairwise
 from harness.metrics import METRICS, format_metric
 from harness.report.wording import plural
 from harness.results.trend import Effect, Series
-from harness.trend.changes import Sighting
+from harness.trend.changes import CaseChange
 from harness.trend.lines import CaseLine
 
 
 def unmeasured(
-    lines: Sequence[CaseLine], seen: Sequence[Sighting], places: Mapping[str, int]
+    lines: Sequence[CaseLine], seen: Sequence[CaseChange], places: Mapping[str, int]
 ) -> Iterator[Effect]:
     """The cases that fail with no failure to report: from the start, a break, or the emulator."""
     reported = {id(each.line) for each in seen if each.kind == "failure" and not each.undone_by}
