@@ -21,9 +21,6 @@ _PLAIN = re.compile(r"[$%]|export|env|exec|nohup|sudo|time|(.*/)?python[\d.]*")
 
 def read_command_line(text: str) -> Deployment:
     """Raises `BadInput`, whose message quotes no value that may be a secret."""
-    # A systemd unit's two keys, as a shell would have them.
-    text = re.sub(r"(?m)^\s*Environment=", "export ", text)
-    text = re.sub(r"(?m)^\s*ExecStart=-?", "", text)
     commands = shell.commands(text)
     found = [
         (kind, words, start)

@@ -25,10 +25,11 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _CONTINUATION = re.compile(r"\\[ \t]*(?:\#[^\n]*)?\n")
-#: A byte order mark, Markdown's fences, a notebook's `!` and a Dockerfile's keyword.
+#: A byte order mark, Markdown's fences, a notebook's `!`, and Docker's and systemd's keywords.
 _WRAPPING = re.compile(
-    r"\A\ufeff|^[ \t]*(?:```\w*[ \t]*$|!(?=\w)|(?:CMD|ENTRYPOINT) +(?=\[))", re.M
+    r"\A\ufeff|^[ \t]*(?:```\w*[ \t]*$|!(?=\w)|(?:CMD|ENTRYPOINT) +(?=\[)|ExecStart=-?)", re.M
 )
+_UNIT_VARIABLES = re.compile(r"^[ \t]*Environment=", re.M)
 _CURLY_QUOTES = "\u2018\u2019\u201c\u201d"
 _SUBSTITUTION = re.compile(r"\$\([^)]*\)|`[^`]*`")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:(:?)[-=]([^}]*))?\})")
@@ -38,6 +39,7 @@ ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 
 def commands(text: str) -> list[list[str]]:
     """Each command's words. A JSON list, as in a Dockerfile or a pod, is one command."""
+    text = _UNIT_VARIABLES.sub("export ", text)
     text = _CONTINUATION.sub("\r", _WRAPPING.sub("", text.replace("\r\n", "\n")))
     with suppress(ValueError, RecursionError):
         if isinstance(listed := json.loads(text), list):
