@@ -6,8 +6,15 @@ from typing import Any
 from harness.matrix import Case
 
 _DEFAULT_PROMPTS = 4
-_AS_GIVEN = ["prompt_len", "output_len", "prompt_logprobs", "top_p", "temperature"]
-_AS_GIVEN += ["images", "image_size"]
+_AS_GIVEN = (
+    "prompt_len",
+    "output_len",
+    "prompt_logprobs",
+    "top_p",
+    "temperature",
+    "images",
+    "image_size",
+)
 
 
 def traffic(case: Case, replicas: int = 1) -> dict[str, Any]:
