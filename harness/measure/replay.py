@@ -18,6 +18,7 @@ _CLEARANCE = 32 * MiB
 _UNPLACED = "memory outside PyTorch grew at a moment that is not known"
 _UNLIMITED = 1 << 62
 
+# Looking up an enum's member is slow, and these come with every step.
 ALLOCATE, FREE = Action.ALLOCATE, Action.FREE
 
 
@@ -101,6 +102,11 @@ def replay_as_recorded(
             tally.allocated += allocator.blocks[block][1]
             most = max(most, tally.allocated)
             tightest = max(tightest, (tally.held, tally.fragmentation))
+        elif action is FREE or action is Action.FREE_LATER:
+            if block in allocator.blocks and block not in allocator.pending:
+                tally.count(block, -1)
+                tally.allocated -= allocator.blocks[block][1]
+            _apply(allocator, step)
         elif action is Action.SAMPLE:
             counted = interval.after.as_counted.allocated
             if (allocator.reserved, tally.allocated) != (reserved, counted):
@@ -108,11 +114,6 @@ def replay_as_recorded(
             held = tightest[0] if interval.flushes else reserved
             peaks[interval] = Peaks(most, held, tightest[1])
             most, tightest = tally.allocated, (tally.held, tally.fragmentation)
-        elif action in (FREE, Action.FREE_LATER):
-            if block in allocator.blocks and block not in allocator.pending:
-                tally.count(block, -1)
-                tally.allocated -= allocator.blocks[block][1]
-            _apply(allocator, step)
         elif action is Action.FLUSH:
             allocator.empty_cache()
         else:

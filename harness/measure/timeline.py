@@ -27,6 +27,11 @@ class Moment(NamedTuple):
     non_torch: int
 
 
+#: A `Moment` as a plain tuple, which is quicker to make. A rank has up to 300,000.
+_Row = tuple[float, int, int, int]
+_time = itemgetter(0)
+
+
 def trace_moments(
     trace: Trace, gpu: str, intervals: list[Interval], steps: list[AllocatorStep]
 ) -> None:
@@ -46,68 +51,74 @@ def trace_moments(
         interval.moments = _moments(interval, replayed.get(interval, []), own)
 
 
-def _from_steps(steps: list[AllocatorStep]) -> Iterator[tuple[Interval, list[Moment]]]:
+def _from_steps(steps: list[AllocatorStep]) -> Iterator[tuple[Interval, list[_Row]]]:
     sizes: dict[int, int] = {}
-    allocated = 0
+    allocated, allocate, frees = 0, Action.ALLOCATE, (Action.FREE, Action.FREE_LATER)
     for interval, own in groupby(steps, attrgetter("interval")):
         moments = []
-        for step in own:
-            if step.action is Action.ALLOCATE:
-                sizes[step.block] = step.size
-                allocated += step.size
-            elif step.action in (Action.FREE, Action.FREE_LATER):
-                allocated -= sizes.pop(step.block, 0)
+        unmapped_allocated, unmapped = interval.unmapped_allocated, interval.unmapped
+        for action, _, time, reserved, block, size, _ in own:
+            if action is allocate:
+                sizes[block] = size
+                allocated += size
+            elif action in frees:
+                allocated -= sizes.pop(block, 0)
             else:
                 continue
-            mapped = allocated - interval.unmapped_allocated, step.reserved - interval.unmapped
-            moments.append(Moment(step.time, *mapped, 0))
+            moments.append((time, allocated - unmapped_allocated, reserved - unmapped, 0))
         # Where it is not known what was mapped when, only the samples are sure.
         if interval.before.unmapped == interval.unmapped == interval.after.unmapped:
             yield interval, moments
 
 
 def _moments(
-    interval: Interval, replayed: list[Moment], looks: list[tuple[float, MemoryReading]]
-) -> list[tuple[float, int, int, int]]:
-    found = [Moment(time, r.allocated, r.reserved, r.non_torch) for time, r in looks]
+    interval: Interval, replayed: list[_Row], looks: list[tuple[float, MemoryReading]]
+) -> list[_Row]:
+    start, end, peak = interval.start, interval.end, interval.peak_allocated
+    found = [(time, r.allocated, r.reserved, r.non_torch) for time, r in looks]
     # The history's clock is not quite the samples'.
-    inside = [m._replace(time=min(max(m.time, interval.start), interval.end)) for m in replayed]
+    inside = [m if start <= m[0] <= end else (min(max(m[0], start), end), *m[1:]) for m in replayed]
     if inside:
-        top = max(range(len(inside)), key=lambda n: inside[n].allocated)
-        if inside[top].allocated >= interval.before.allocated:
-            inside[top] = inside[top]._replace(allocated=interval.peak_allocated)
-    elif interval.peak_allocated > max(moment.allocated for moment in found):
+        time, allocated, reserved, _ = top = max(inside, key=itemgetter(1))
+        if allocated >= interval.before.allocated:
+            inside[inside.index(top)] = time, peak, reserved, 0
+    elif peak > max(r.allocated for _, r in looks):
         # The counter has the peak, and the first look that saw it has the time.
-        seen = (time for time, r in looks if r.peak_allocated >= interval.peak_allocated)
-        time = next(seen, interval.end) if interval.allocates else interval.start
-        inside = [Moment(time, interval.peak_allocated, interval.peak_reserved, 0)]
-    moments, non_torch = [], interval.before.non_torch or interval.after.non_torch
-    for moment in sorted(inside + found, key=attrgetter("time")):
-        non_torch = moment.non_torch or non_torch
-        allocated = min(moment.allocated, interval.peak_allocated)
-        reserved = min(max(moment.reserved, allocated), max(interval.peak_reserved, allocated))
-        moments.append((moment.time, allocated, reserved, min(non_torch, interval.non_torch)))
+        seen = (time for time, r in looks if r.peak_allocated >= peak)
+        inside = [
+            (next(seen, end) if interval.allocates else start, peak, interval.peak_reserved, 0)
+        ]
+    moments, most_reserved, most_non_torch = [], interval.peak_reserved, interval.non_torch
+    non_torch = min(interval.before.non_torch or interval.after.non_torch, most_non_torch)
+    for time, allocated, reserved, read in sorted(inside + found, key=_time):
+        if read:
+            non_torch = min(read, most_non_torch)
+        if allocated > peak:
+            allocated = peak
+        if not allocated <= reserved <= most_reserved:
+            reserved = max(min(reserved, most_reserved), allocated)
+        moments.append((time, allocated, reserved, non_torch))
     return moments
 
 
 def timeline_of(intervals: list[Interval], launched: float) -> list[TimelinePoint]:
-    moments = [Moment(*moment) for interval in intervals for moment in interval.moments]
+    moments = [moment for interval in intervals for moment in interval.moments]
     # Without its last moment, a phase's memory would seem to be the next one's.
     ends = [a.moments[-1] for a, b in pairwise(intervals) if a.phase != b.phase][:_PHASE_ENDS]
     kept = thinned(moments, POINT_LIMIT - len(ends))
-    kept += {Moment(*end) for end in ends} - set(kept)
+    kept += set(ends) - set(kept)
     return [
         TimelinePoint(
-            seconds=_seconds(moment.time, launched),
-            allocated_bytes=moment.allocated,
-            reserved_bytes=moment.reserved,
-            non_torch_bytes=moment.non_torch,
+            seconds=_seconds(time, launched),
+            allocated_bytes=allocated,
+            reserved_bytes=reserved,
+            non_torch_bytes=non_torch,
         )
-        for moment in sorted(kept, key=attrgetter("time"))
+        for time, allocated, reserved, non_torch in sorted(kept, key=_time)
     ]
 
 
-def thinned(moments: list[Moment], limit: int = POINT_LIMIT) -> list[Moment]:
+def thinned(moments: list[_Row], limit: int = POINT_LIMIT) -> list[_Row]:
     """Each stretch of time keeps its extremes, and the stretches are as short as the limit lets."""
     if len(moments) <= limit:
         return moments
@@ -123,12 +134,13 @@ def thinned(moments: list[Moment], limit: int = POINT_LIMIT) -> list[Moment]:
     return kept
 
 
-def _extremes(moments: list[Moment], count: int) -> list[Moment]:
-    start, span = moments[0].time, max(moments[-1].time - moments[0].time, 1e-9)
+def _extremes(moments: list[_Row], count: int) -> list[_Row]:
+    times, allocated, reserved, non_torch = (list(map(itemgetter(n), moments)) for n in range(4))
+    start, span = times[0], max(times[-1] - times[0], 1e-9)
     stretches: defaultdict[int, list[int]] = defaultdict(list)
-    for n, moment in enumerate(moments):
-        stretches[min(int((moment.time - start) / span * count), count - 1)].append(n)
-    _, allocated, reserved, non_torch = zip(*moments, strict=True)
+    for n, time in enumerate(times):
+        stretch = int((time - start) / span * count)
+        stretches[stretch if stretch < count else count - 1].append(n)
     kept = {0}
     for own in stretches.values():
         kept |= {own[-1], min(own, key=allocated.__getitem__)}

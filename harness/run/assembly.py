@@ -10,6 +10,7 @@ from harness.diagnosis.launch import diagnose, where_it_hung
 from harness.diagnosis.limits import mark_emulator_limit, uncomputed_size_notes
 from harness.diagnosis.survival import first_fatal_oom
 from harness.emulator.stand_ins import stand_in_notes
+from harness.injected.probe.collector import without_collector
 from harness.matrix import Case
 from harness.measure.events import Trace, read_traces
 from harness.measure.marginal import mark_headroom, mark_marginal
@@ -24,6 +25,7 @@ from harness.status import Status
 from harness.workloads.launch import Launch
 
 
+@without_collector()
 def assemble(
     case: Case, launch: Launch, outcome: Outcome, folder: Path, commit: str | None
 ) -> CaseResult:

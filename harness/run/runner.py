@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -122,12 +123,19 @@ class Runner:
         """Results in the order given. An OOM is a result like any other."""
         self._begin()
         futures: dict[Case, Future[CaseResult]] = {}
-        with ThreadPoolExecutor(self.seats, thread_name_prefix="case") as threads:
+        seats = threading.Semaphore(self.seats)
+
+        def seated(case: Case, queued: Callable[[], None]) -> CaseResult:
+            with ExitStack() as self._within.seat:
+                self._within.seat.enter_context(seats)
+                return self._run(case, queued)
+
+        with ThreadPoolExecutor(self.seats + 1, thread_name_prefix="case") as threads:
             try:
                 # Widest first: narrow cases then fill the gaps, and none waits behind a wide one.
                 for case in sorted(cases, key=lambda case: -case.gpus):
                     queued = threading.Event()
-                    futures[case] = future = threads.submit(self._run, case, queued.set)
+                    futures[case] = future = threads.submit(seated, case, queued.set)
                     future.add_done_callback(lambda _, queued=queued: queued.set())  # type: ignore[misc]
                     queued.wait()
                     if self._cancel.is_set():
@@ -261,6 +269,8 @@ class Runner:
             finally:
                 for name, data in censor.rest().items():
                     self.folder.append(folder / name, data)
+        if hasattr(self._within, "seat"):
+            self._within.seat.close()  # The next case may start while this result is put together.
         commit = next(iter(self.planner.commits(case)), None)
         result = assemble(case, launch, outcome, folder, commit)
         assert result.environment

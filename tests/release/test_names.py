@@ -23,7 +23,7 @@ IN_THE_WORKLOAD = ("harness.engine", "harness.probe", "harness.workloads.scripts
 @pytest.fixture(autouse=True)
 def as_a_workload_sees_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "vram_pynvml", pynvml)
-    for part in ("", ".vllm", ".wrapping"):
+    for part in ("", ".collector", ".vllm", ".wrapping"):
         probe = importlib.import_module(f"harness.probe{part}")
         monkeypatch.setitem(sys.modules, f"vram_probe{part}", probe)
 

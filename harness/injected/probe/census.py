@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from . import stacks, tensors
-from .history import without_collector
+from .collector import without_collector
 from .recorder import recorder
 
 _ROW_LIMIT = 40

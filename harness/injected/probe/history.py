@@ -7,7 +7,6 @@ as late as possible: when the process ends, when it is full, or before the workl
 from __future__ import annotations
 
 import base64
-import gc
 import threading
 import zlib
 from array import array
@@ -19,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from . import stacks as lines
+from .collector import without_collector
 from .heap import Heap
 from .protocol import HISTORY_ALLOCATIONS, HISTORY_COLUMNS, STACK_ALLOCATIONS
 
@@ -73,18 +73,6 @@ def only_mapped(taken: dict[str, Any], meters: list[Meter]) -> dict[str, Any]:
 
 
 @contextmanager
-def without_collector() -> Iterator[None]:
-    """So many new objects would set off full collections, and move the workload's own."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
-@contextmanager
 def _without_inductor() -> Iterator[None]:
     """To name frames PyTorch asks for `torch._inductor`, and the asking imports 900 modules."""
     lazy, thread = vars(torch)["__getattr__"], threading.get_ident()
@@ -122,6 +110,7 @@ class HistoryRecorder:
         self.ours = not _C._cuda_isHistoryEnabled()
         start(stacks)
 
+    @without_collector()
     def save(self, last: bool = False) -> dict[str, Any] | None:
         """Write the ring to the journal, and return the snapshot that it came from."""
         before = self._positions()

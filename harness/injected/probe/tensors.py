@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from .history import without_collector
+from .collector import without_collector
 from .stacks import Block
 
 #: A block's device and address.
