@@ -26,3 +26,5 @@ HISTORY_COLUMNS = ("action", "addr", "size", "stream", "pool_id", "time_us")
 STACK_ALLOCATIONS = 20_000
 #: Set where we chose the dummy weights, which should then load as the real ones would.
 AS_CHECKPOINT_VARIABLE = "VRAM_AS_CHECKPOINT"
+#: Set where a matrix names a compile cache, which other launches may be using.
+SHARED_CACHE_VARIABLE = "VRAM_PROBE_SHARED_CACHE"
