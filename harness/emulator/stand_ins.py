@@ -3,10 +3,20 @@
 from pathlib import Path
 
 from harness.emulator.calls import unknown_calls
-from harness.emulator.startup.vram_stand_ins import USED_SUFFIX
+from harness.emulator.startup.vram_stand_ins import (
+    COMPILES_VARIABLE,
+    SHORTCUTS_VARIABLE,
+    USED_SUFFIX,
+)
 from harness.emulator.startup.vram_stand_ins.table import STAND_INS
 
-__all__ = ["STAND_INS", "stand_in_notes", "used_stand_ins"]
+__all__ = [
+    "COMPILES_VARIABLE",
+    "SHORTCUTS_VARIABLE",
+    "STAND_INS",
+    "stand_in_notes",
+    "used_stand_ins",
+]
 
 
 def used_stand_ins(report: Path | str) -> list[str]:

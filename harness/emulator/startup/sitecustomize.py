@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 class _StandInFinder:
     def __init__(self, table: tuple[StandIn, ...]) -> None:
-        self._table = table
-        self._modules = {row.module for row in table if row.patch}
+        self._table = [row for row in table if row.patch]
+        self._modules = {row.module for row in self._table}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         if name not in self._modules:

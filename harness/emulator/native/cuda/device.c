@@ -134,6 +134,11 @@ CUresult emu_charge(CUdevice device, Category category, int64_t change) {
     return CUDA_SUCCESS;
 }
 
+int64_t emu_held(CUdevice device, Category category) {
+    LOCKED;
+    return check_device(device) ? 0 : contexts[device].held[category];
+}
+
 CUresult cuDeviceGetCount(int *count) {
     TRY(check_initialised());
     *count = device_count;

@@ -91,6 +91,34 @@ static CUresult load(const void *handle, Kernel **loaded) {
     return CUDA_SUCCESS;
 }
 
+/* The same in every process, since a library moves only by whole pages. */
+static uint64_t identity(const Kernel *kernel) {
+    uint64_t hash = 0xcbf29ce484222325u; /* FNV-1a */
+    for (const char *letter = kernel->name; *letter; letter++)
+        hash = (hash ^ (unsigned char)*letter) * 0x100000001b3u;
+    return hash << 12 | ((uintptr_t)kernel->handle & 0xfff);
+}
+
+size_t emu_loaded_kernels(CUdevice device, uint64_t *identities, size_t room) {
+    LOCKED;
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT(buckets); i++)
+        for (Kernel *kernel = buckets[i]; kernel; kernel = kernel->next_in_bucket)
+            if (kernel->module->image && kernel->loaded_on >> device & 1 && count++ < room)
+                identities[count - 1] = identity(kernel);
+    return count;
+}
+
+CUresult emu_load_kernel(uint64_t wanted) {
+    LOCKED;
+    for (size_t i = 0; i < COUNT(buckets); i++)
+        for (Kernel *kernel = buckets[i]; kernel; kernel = kernel->next_in_bucket)
+            if (!(((uintptr_t)kernel->handle ^ wanted) & 0xfff) && kernel->module->image &&
+                identity(kernel) == wanted)
+                return load(kernel->handle, &kernel);
+    return CUDA_ERROR_NOT_FOUND;
+}
+
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     CUdevice device;
     TRY(active_device(&device));

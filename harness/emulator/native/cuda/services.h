@@ -25,6 +25,13 @@ CUresult emu_use_context(void);
 /* Changes what this process holds of a device. The card is charged in whole pages. */
 CUresult emu_charge(CUdevice device, Category category, int64_t change);
 
+/* With these, startup/vram_stand_ins/footprint.py records what a piece of work took of the driver,
+   and takes the same in another process. An identity names a kernel that the runtime registered. */
+int64_t emu_held(CUdevice device, Category category);
+/* Returns how many there are, which may be more than `room`. */
+size_t emu_loaded_kernels(CUdevice device, uint64_t *identities, size_t room);
+CUresult emu_load_kernel(uint64_t identity);
+
 /* Names a call in $VRAM_EMULATOR_REPORT, once per process. */
 void emu_report_unknown(const char *name);
 /* Likewise, for a row of the table of stand-ins that was used. */

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 
 #: Added to $VRAM_EMULATOR_REPORT, it names the file that lists the stand-ins that were used.
 USED_SUFFIX = ".stand-ins"
+#: The folder that keeps compiles for later starts. Without it, none is replayed.
+COMPILES_VARIABLE = "VRAM_EMULATOR_COMPILES"
+#: At 0, each start imports and compiles in full.
+SHORTCUTS_VARIABLE = "VRAM_EMULATOR_SHORTCUTS"
 
 
 class StandIn:
@@ -47,6 +51,10 @@ class StandIn:
         if not self._reported:
             self._reported = True
             report_use(self.name)
+
+
+def takes_shortcuts() -> bool:
+    return os.environ.get(SHORTCUTS_VARIABLE) != "0"
 
 
 def report_use(name: str) -> None:

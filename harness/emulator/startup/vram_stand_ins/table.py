@@ -125,6 +125,29 @@ _LIBRARIES = (
 
 _VLLM = (
     StandIn(
+        "vllm-replayed-compile",
+        "vllm.compilation.wrapper",
+        "vllm_compile.replay",
+        "Compiling takes half of a cold start. Where an earlier start compiled the same thing, its "
+        "code is loaded, and the memory that compiling took is taken again.",
+    ),
+    StandIn(
+        "vllm-replay-differed",
+        "vllm.compilation.wrapper",
+        "",
+        "A replayed compile is checked against the recorded one, and is not used again if they "
+        "differ.",
+        note="A replayed compile did not take the memory that it had first taken, so the figures "
+        "may not be those of a cold start. Run the case again, and it will compile.",
+    ),
+    StandIn(
+        "vllm-repeated-layers",
+        "vllm.compilation.backends",
+        "vllm_layers.repeated",
+        "It prepares each layer for compiling, only to find that it has compiled its like. Once "
+        "it has found that, further such layers get the same code at once.",
+    ),
+    StandIn(
         "vllm-sampler",
         "vllm.v1.sample.sampler",
         "vllm.sampler",

@@ -120,8 +120,8 @@ def _compile_cache() -> str | None:
     if inductor.get("fxgraph_cache_miss") or inductor.get("fxgraph_cache_bypass"):
         return "cold"
     # In 0.35 some models compile without touching Inductor's counters.
-    saved = ("num_compiled_artifacts_saved", "num_aot_artifacts_saved")
-    if any(getattr(counter, name, 0) for name in saved):
+    compiled = ("num_aot_compiles", "num_compiled_artifacts_saved", "num_aot_artifacts_saved")
+    if any(getattr(counter, name, 0) for name in compiled):
         return "cold"
     loaded = ("num_graphs_seen", "num_compiled_artifacts_loaded", "num_aot_artifacts_loaded")
     return "warm" if any(getattr(counter, name, 0) for name in loaded) else None
