@@ -31,7 +31,11 @@ _CHUNK_BYTES = 4 << 20
 
 class Job:
     def __init__(
-        self, launch: Launch, folder: Path, start: Callable[[Process], ProcessTree]
+        self,
+        launch: Launch,
+        folder: Path,
+        start: Callable[[Process], ProcessTree],
+        is_ready: Callable[[Process], bool] = lambda _: True,
     ) -> None:
         self.started = time.time()
         self.timed_out = False
@@ -41,6 +45,7 @@ class Job:
         self._launch = launch
         self._folder = folder
         self._start = start
+        self._is_ready = is_ready
         self._waiting = sorted(launch.processes, key=lambda process: process.stage)
         self._trees: dict[str, ProcessTree] = {}
         self._deadline = time.monotonic() + (launch.timeout or float("inf"))
@@ -144,7 +149,7 @@ class Job:
         if not self._waiting:
             (hold / RELEASE_FILE).touch()
         stage = [process for process in self._waiting if process.stage == self._waiting[0].stage]
-        for process in stage:
+        for process in stage if all(map(self._is_ready, stage)) else ():
             self._waiting.remove(process)
             self._trees[process.name] = self._start(process)
 

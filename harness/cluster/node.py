@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from harness.cluster.fork_servers import ForkServers
 from harness.cluster.job import Job
 from harness.cluster.leases import Lease, Scope, machine_lock_dir
 from harness.cluster.occupancy import Inspection, OccupancyMonitor
@@ -58,6 +59,7 @@ class Node:
         #: Why a GPU's lease may never come free, by UUID.
         self._wedged: dict[str, str] = {}
         self._scratch = Scratch()
+        self._servers = ForkServers(self._scratch)
         try:
             self._box = None
             self.lock_dir = machine_lock_dir()
@@ -150,12 +152,21 @@ class Node:
         folder = self._scratch.path / key
         try:
             stage = StagedLaunch(
-                launch, folder, self._site, self._environ, claim.gpus, self._box, claim.ports
+                launch,
+                folder,
+                self._site,
+                self._environ,
+                claim.gpus,
+                self._box,
+                claim.ports,
+                self._servers,
             )
         except OSError as error:
             raise MachineFault(f"cannot prepare a launch in {folder}: {error}") from error
         claim.oom_kills = _host_oom_kills()
-        claim.job = Job(launch, folder, lambda p: stage.start(p, claim.lease.descriptors))
+        claim.job = Job(
+            launch, folder, lambda p: stage.start(p, claim.lease.descriptors), stage.is_ready
+        )
 
     def poll(self, key: str) -> Progress:
         """Supervise the launch for a moment, and return its new output or its outcome."""
@@ -209,6 +220,7 @@ class Node:
     def close(self) -> None:
         for key in list(self._claims):
             self.release(key)
+        self._servers.close()
         self._scratch.close()
 
     def _queue_again(self, key: str, among: tuple[str, ...]) -> None:

@@ -11,12 +11,15 @@ import pynvml
 
 from harness import injected
 from harness.cache import cache_dir
+from harness.cluster.fork_servers import ForkServer, ForkServers
 from harness.cluster.ports import Ports
 from harness.cluster.tree import ProcessTree
 from harness.emulator import EmulatedBox
+from harness.emulator.stand_ins import SHORTCUTS_VARIABLE
 from harness.errors import BadInput
 from harness.gpus.inventory import Gpu
 from harness.injected.probe import protocol
+from harness.injected.probe.origins import VARIABLE as ORIGINS_VARIABLE
 from harness.matrix.workload import FREE_PORT
 from harness.workloads.launch import SERVER_PORT, Attachment, Cached, Launch, Port, Process, Value
 
@@ -66,6 +69,7 @@ class StagedLaunch:
         gpus: Sequence[Gpu],
         box: EmulatedBox | None,
         ports: Ports,
+        servers: ForkServers | None = None,
     ) -> None:
         self._launch = launch
         self._folder = folder
@@ -83,8 +87,28 @@ class StagedLaunch:
         if box:
             self._env |= box.environment(_interpreter(launch, environ), self._env)
             self._env["VRAM_EMULATOR_REPORT"] = str(folder / self.UNKNOWN_CALLS)
+        # On real GPUs every start is a fresh process, as it would be in production.
+        self._servers = servers if box and _may_fork(launch, self._env) else None
+        self._chosen: dict[str, ForkServer] = {}
+
+    def is_ready(self, process: Process) -> bool:
+        """False while a fork server imports for it."""
+        server = self._server_for(process)
+        return not (server and server.is_importing())
 
     def start(self, process: Process, lease: Sequence[int]) -> ProcessTree:
+        return ProcessTree(
+            process.name,
+            [self._fill(word) for word in process.argv],
+            self._environment(process),
+            self._launch.cwd or self._folder,
+            self._folder / "logs" / f"{process.name}.log",
+            lease,
+            self._launch.echo,
+            self._server_for(process),
+        )
+
+    def _environment(self, process: Process) -> dict[str, str]:
         env = self._env | {name: self._fill(value) for name, value in process.env.items()}
         env |= {
             "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
@@ -96,15 +120,19 @@ class StagedLaunch:
         }
         if not process.probed:
             del env[protocol.EVENTS_VARIABLE], env[protocol.HOLD_VARIABLE]
-        return ProcessTree(
-            process.name,
-            [self._fill(word) for word in process.argv],
-            env,
-            self._launch.cwd or self._folder,
-            self._folder / "logs" / f"{process.name}.log",
-            lease,
-            self._launch.echo,
-        )
+        return env
+
+    def _server_for(self, process: Process) -> ForkServer | None:
+        if not (self._servers and process.preload):
+            return None
+        if process.name not in self._chosen:
+            own = (*process.env, "CUDA_VISIBLE_DEVICES", protocol.NAME_VARIABLE)
+            env = {k: v for k, v in self._environment(process).items() if k not in own}
+            python = self._fill(process.argv[0])
+            self._chosen[process.name] = self._servers.get(
+                python, process.preload, env, self._folder
+            )
+        return self._chosen[process.name]
 
     def _fill(self, value: Value) -> str:
         if isinstance(value, Attachment):
@@ -114,6 +142,12 @@ class StagedLaunch:
         if isinstance(value, Port):
             return value.within.replace(FREE_PORT, str(self._ports.named(value.name)))
         return self._fill(Port(SERVER_PORT, value)) if FREE_PORT in value else value
+
+
+def _may_fork(launch: Launch, env: dict[str, str]) -> bool:
+    """Not where the imports depend on a working folder, or are what a bisect watches."""
+    special = launch.cwd or launch.echo or ORIGINS_VARIABLE in env
+    return not special and env.get(SHORTCUTS_VARIABLE) != "0"
 
 
 def check_launch(launch: Launch, environ: dict[str, str], box: EmulatedBox | None) -> None:

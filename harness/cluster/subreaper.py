@@ -1,10 +1,11 @@
 """Runs one command, and outlives every process that it leads to.
 
-    python -I -S subreaper.py SOCKET_DESCRIPTOR
+    python -I -S subreaper.py SOCKET_DESCRIPTOR [PID OUTPUT_DESCRIPTOR]
 
 The subreaper inherits the GPU lease, so the lease lasts exactly as long as the tree. It adopts
 orphans, so a child that daemonises cannot escape. When its socket closes, because the supervisor
 said so or died, it ends the tree. It uses the standard library alone, to start in milliseconds.
+With a PID, a fork server has made this process a subreaper and started the command as its child.
 
 In:  one JSON line with argv, env, cwd, log and echo; then signal numbers, one a line.
 Out: JSON lines, {"pid"} and then {"code", "time", "error"}. End of file: the tree is dead.
@@ -62,6 +63,11 @@ class Subreaper:
         self._pid = 0
         self._ending_since: float | None = None
 
+    def adopt(self, pid: int, output: int) -> None:
+        self._pipes[os.fdopen(output, "rb")] = None
+        self._pid = pid
+        self._tell(pid=pid)
+
     def run(self) -> None:
         wake_up, wake_signal = socket.socketpair()
         wake_signal.setblocking(False)
@@ -70,7 +76,7 @@ class Subreaper:
         signal.signal(signal.SIGTERM, lambda *_: self._end_tree())
         try:
             # Kept, so that Popen's finalizer does not reap the command before we do.
-            self._command = self._start()
+            self._command = None if self._pid else self._start()
         except (OSError, ValueError) as error:
             message = f"cannot start {self._order['argv'][0]}: {error}"
             self._log.write(f"{message}\n".encode(errors="replace"))
@@ -182,15 +188,19 @@ def _write_all(descriptor: int, data: bytes) -> None:
 
 def main() -> None:
     control = socket.socket(fileno=int(sys.argv[1]))
-    # Ray kills a worker's direct children and its process group, so be in neither.
-    if os.fork():
-        os._exit(0)
-    os.setsid()
-    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    if not (started := list(map(int, sys.argv[2:]))):
+        # Ray kills a worker's direct children and its process group, so be in neither.
+        if os.fork():
+            os._exit(0)
+        os.setsid()
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     with control.makefile("rb", buffering=0) as stream:
         order = stream.readline()
     if order:
-        Subreaper(control, json.loads(order)).run()
+        subreaper = Subreaper(control, json.loads(order))
+        if started:
+            subreaper.adopt(*started)
+        subreaper.run()
 
 
 if __name__ == "__main__":

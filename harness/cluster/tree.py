@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from harness.cluster.fork_servers import ForkServer
 from harness.cluster.outcome import Exit
 
 _SUBREAPER = Path(__file__).with_name("subreaper.py")
@@ -26,6 +27,7 @@ class ProcessTree:
         log: Path,
         lease: Sequence[int],
         echo: tuple[int, int] | None,
+        server: ForkServer | None = None,
     ) -> None:
         self.name = name
         self.pid: int | None = None
@@ -36,14 +38,17 @@ class ProcessTree:
         self._unread = b""
         self._socket, theirs = socket.socketpair()
         with theirs:
-            subprocess.run(
-                [sys.executable, "-I", "-S", _SUBREAPER, str(theirs.fileno())],
-                pass_fds=[theirs.fileno(), *lease],
-                stdin=None if echo else subprocess.DEVNULL,
-                stdout=None if echo else subprocess.DEVNULL,
-                cwd="/",
-                check=True,
-            )
+            subreaper = [sys.executable, "-I", "-S", str(_SUBREAPER)]
+            descriptors = [theirs.fileno(), *lease]
+            if not (server and server.fork(argv, env, cwd, subreaper, descriptors)):
+                subprocess.run(
+                    [*subreaper, str(theirs.fileno())],
+                    pass_fds=descriptors,
+                    stdin=None if echo else subprocess.DEVNULL,
+                    stdout=None if echo else subprocess.DEVNULL,
+                    cwd="/",
+                    check=True,
+                )
         order = {"argv": argv, "env": env, "cwd": str(cwd), "log": str(log), "echo": echo}
         self._socket.sendall(json.dumps(order).encode() + b"\n")
 

@@ -50,6 +50,8 @@ class Process:
     probed: bool = True
     #: The programs that it is there to start, the one that uses the GPUs first.
     programs: tuple[str, ...] = ()
+    #: For a `python -m` command: modules that may be imported ahead of it, without its own `env`.
+    preload: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

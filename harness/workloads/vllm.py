@@ -6,7 +6,8 @@ import os
 from dataclasses import replace
 from typing import Any
 
-from harness.injected.probe.protocol import AS_CHECKPOINT_VARIABLE
+from harness.emulator.stand_ins import COMPILES_VARIABLE
+from harness.injected.probe.protocol import AS_CHECKPOINT_VARIABLE, SHARED_CACHE_VARIABLE
 from harness.matrix import Case, Workload
 from harness.matrix.kinds import WorkloadKind
 from harness.matrix.parameters import PARAMETERS
@@ -35,6 +36,14 @@ _ARGUMENTS = {
     "max_num_batched_tokens": "max_num_batched_tokens",
 }
 _DRAFTLESS = ("ngram", "[ngram]", "ngram_gpu", "suffix", "extract_hidden_states")
+#: What a start imports, whatever its arguments. None of these starts CUDA.
+_PRELOAD = (
+    "vllm.entrypoints.llm",
+    "vllm.v1.engine.core",
+    "vllm.v1.worker.gpu_worker",
+    "vllm.v1.worker.gpu_model_runner",
+    "torch._inductor.compile_fx",
+)
 
 
 def environment(case: Case) -> dict[str, Value]:
@@ -51,10 +60,21 @@ def environment(case: Case) -> dict[str, Value]:
         "DG_JIT_CACHE_DIR": Cached("deep_gemm"),
         **({"HF_HUB_OFFLINE": "1"} if has_dummy_weights(case) else {}),
     }
+    if case.workload.env.keys() & {"VLLM_CACHE_ROOT", "TORCHINDUCTOR_CACHE_DIR"}:
+        env[SHARED_CACHE_VARIABLE] = "1"
+    elif _starts_once_and_cold(case):
+        env[COMPILES_VARIABLE] = Cached("compiles")  # Only the emulator reads it.
     if case.params.get("restarts"):
         # A process of the engine's own would take all that it retains with it.
         defaults["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"
     return env | {name: value for name, value in defaults.items() if name not in os.environ}
+
+
+def _starts_once_and_cold(case: Case) -> bool:
+    """A replayed compile does not leave vLLM's cache as a later engine should find it."""
+    workload, params = case.workload, case.params
+    several = params.get("restarts") or params.get("instances", 1) > 1
+    return not (several or workload.compile_cache == "warm")
 
 
 def attachments(case: Case) -> dict[str, bytes]:
@@ -84,6 +104,7 @@ def _replicas(case: Case, order: dict[str, Any], engine: Process) -> list[Proces
             name=f"{engine.name}{rank}",
             argv=argv,
             env=_data_parallel_variables(rank, dp, engine.name),
+            preload=_PRELOAD,
         )
         for rank in range(dp)
     ]

@@ -10,7 +10,7 @@ emulate: 4x../profiles/l4-2025.yaml
 workload:
   kind: vllm
   requires: ["vllm=={vllm}"]
-  # Compiling is half of each start, so the launches share a cache. Search it with --jobs 1.
+  # Compiling is half of each start, so the launches share a cache.
   env: {VLLM_CACHE_ROOT: "{checkout}/vram-runs/vllm-cache"}
 params:
   vllm: 0.9.1
