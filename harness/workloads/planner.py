@@ -116,7 +116,7 @@ class Planner:
             gpus=case.gpus,
             python=python,
             needs=kind.package,
-            env=env | workload.env,
+            env=env | workload.env | ({} if in_place else _search_paths(workload)),
             cwd=Path(workload.cwd) if in_place else None,
             activate=bool(named or workload.requires),
             attachments=attachments,
@@ -145,3 +145,12 @@ class Planner:
         if found is None:
             raise BadInput(f"there is no Python interpreter at {named}; check --python or `python`")
         return os.path.abspath(found)
+
+
+def _search_paths(workload: Workload) -> dict[str, str]:
+    """Made absolute, since an engine runs in a folder of its own and would miss them silently."""
+    return {
+        name: os.pathsep.join(os.path.join(workload.cwd, part) for part in value.split(os.pathsep))
+        for name in ("PYTHONPATH", "LD_LIBRARY_PATH")
+        if (value := workload.env.get(name))
+    }

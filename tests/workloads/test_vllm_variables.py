@@ -1,6 +1,10 @@
+import sys
+
 from harness.matrix import load_matrix
 from harness.workloads import vllm
+from harness.workloads.checkout import Checkout
 from harness.workloads.launch import Cached
+from harness.workloads.planner import Planner
 from tests.support import write
 
 
@@ -11,3 +15,13 @@ def test_kernels_may_be_fetched_and_outlast_a_case(tmp_path, monkeypatch):
     variables = vllm.environment(case)
     assert "FLASHINFER_NO_DOWNLOAD" not in variables
     assert variables["DG_JIT_CACHE_DIR"] == Cached("deep_gemm")
+
+
+def test_an_engine_finds_a_relative_pythonpath_from_the_matrix(tmp_path):
+    text = f"""
+        workload: {{kind: vllm, python: {sys.executable}, env: {{PYTHONPATH: "patched:/opt/x"}}}}
+        params: {{model: tiny}}
+    """
+    [case] = load_matrix(write(tmp_path / "m.yaml", text)).cases
+    launch = Planner(Checkout(tmp_path, None)).launch(case, host=None)
+    assert (launch.cwd, launch.env["PYTHONPATH"]) == (None, f"{tmp_path}/patched:/opt/x")
