@@ -28,6 +28,8 @@ def aim_for(case: Case, axis: Axis, capacity: int) -> GraphAim | Extrapolation:
         slopes = dict.fromkeys((_STARTUP, "load", "profile", *_FROM_CACHE), -1)
     elif axis.param == "gpu_memory_utilization":
         slopes = {_CACHE: capacity, **dict.fromkeys((_STARTUP, *_FROM_CACHE), -capacity)}
+    elif axis.param == "engine_args.kv_cache_memory_bytes":
+        slopes = {_CACHE: 1, **dict.fromkeys(_FROM_CACHE, -1)}
     return Extrapolation(axis.position, slopes)
 
 
@@ -37,6 +39,7 @@ class Signals:
     def __init__(self, margin: int = 0) -> None:
         self._margin = margin
         self._cache_needed = 0
+        self._token_bytes = 0.0
         self._rows_per_size = 1
 
     def read(self, runs: Sequence[tuple[Case, CaseResult]]) -> list[Reading]:
@@ -45,11 +48,15 @@ class Signals:
                 self._cache_needed = result.failure.requested_bytes or self._cache_needed
             elif result.status == "pass" and result.ranks and (sizes := _sizes(case)):
                 self._rows_per_size = max(len(_tightest(result).graphs) // len(sizes), 1)
+            if (cache := result.metrics.kv_cache_bytes) and (tokens := result.metrics.kv_tokens):
+                self._token_bytes = cache / tokens
         return [self._read(case, result) for case, result in runs]
 
     def _read(self, case: Case, result: CaseResult) -> Reading:
         captured = self._captured(case, result)
         if result.status == "oom" and (failure := result.failure):
+            if failure.kind == _CACHE and (lacking := self._cache_shortfall(case, result)):
+                return Reading("fail", _CACHE, {_CACHE: -lacking}, exact=True)
             gauge: str = failure.kind if failure.kind in (_CACHE, _STARTUP) else failure.phase
             short = max((failure.requested_bytes or 0) - (failure.free_bytes or 0), 0)
             spare = {gauge: -short - self._margin * (gauge == failure.phase)}
@@ -68,12 +75,20 @@ class Signals:
             return Reading("fail", "margin", {g: left for g, left in room.items() if left < 0})
         cache, tokens = result.metrics.kv_cache_bytes, result.metrics.kv_tokens
         if cache:
-            longest = case.params.get("max_model_len")
-            needed: float = self._cache_needed
-            if tokens and isinstance(longest, int):
-                needed = cache * longest / tokens
-            room[_CACHE] = cache - needed
+            room[_CACHE] = cache - self._needed(case, cache / tokens if tokens else 0)
         return Reading("pass", None, room, result.metrics.peak_allocated_bytes, captured)
+
+    def _needed(self, case: Case, token_bytes: float) -> float:
+        """The cache of one request, or 0 if no launch has told."""
+        longest = case.params.get("max_model_len")
+        return (isinstance(longest, int) and longest * token_bytes) or self._cache_needed
+
+    def _cache_shortfall(self, case: Case, result: CaseResult) -> float:
+        """0 if it is not known. vLLM's message has no sizes once its budget is below zero."""
+        budgets = [rank.engine_figures.get("vllm_kv_budget_bytes") for rank in result.ranks]
+        budget = min(filter(None, budgets), default=None)
+        needed = self._needed(case, self._token_bytes)
+        return max(needed - budget, 0) if needed and budget else 0
 
     def _captured(self, case: Case, result: CaseResult) -> dict[int, float]:
         if not result.ranks:

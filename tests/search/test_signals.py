@@ -70,3 +70,36 @@ def test_graph_costs_lead_to_the_largest_size(tmp_path, largest_first, pieces, f
         return len(asked)
 
     assert median(map(launches, range(1, 66, 6))) <= 4
+
+
+@pytest.mark.parametrize("budget", [3000, 4500, 6000])
+def test_a_budget_below_zero_says_how_far_a_batch_overshot(tmp_path, budget):
+    text = "{workload: {kind: vllm}, params: {model: qwen2.5-7b, max_model_len: 8192}}"
+    [case] = load_matrix(write(tmp_path / "m.yaml", text)).cases
+    axis = Question.of(case, "max_num_batched_tokens", 256, 128128, 128).axis
+    signals, asked = Signals(), []
+
+    def cache(index):
+        """The sampler sets the peak until the batch outgrows it."""
+        return int((budget - max(570, axis.value(index) / 8)) * MiB)
+
+    def start(index):
+        rank = RankResult.model_construct(
+            rank=0, metrics=Metrics(), phases=[], graphs=[], engine_figures={}
+        )
+        rank.engine_figures["vllm_kv_budget_bytes"] = cache(index)
+        status, failure, metrics = "oom", Failure(kind="kv_cache_too_small", phase="kv_cache"), {}
+        if cache(index) >= 512 * MiB:
+            status, failure = "pass", None
+            metrics = {"kv_cache_bytes": cache(index), "kv_tokens": cache(index) // 65536}
+        return CaseResult.model_construct(
+            status=status, failure=failure, metrics=Metrics(**metrics), ranks=[rank]
+        )
+
+    def evaluate(points):
+        asked.extend(points)
+        return signals.read([(case, start(point)) for point in points])
+
+    [found] = find_edges(evaluate, axis.count, aim_for(case, axis, 0), opening=0)
+    assert cache(found.last_pass) >= 512 * MiB > cache(found.first_fail)
+    assert len(asked) <= 5

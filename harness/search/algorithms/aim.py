@@ -47,8 +47,12 @@ class Extrapolation:
         used = readings[passing].used if passing in readings else None
         # No slope is steeper than if every tensor grew in proportion to the value.
         steepest = -used / origin if used and sign > 0 and origin > 0 else None
+        exact = readings[failing].spare if failing in readings and readings[failing].exact else {}
         roots = (
-            _root(
+            # An engine's peak is the highest of a few straight lines, so far points would mislead.
+            _crossing(passes[gauge][0], failures[gauge][0])
+            if gauge in exact and gauge in passes
+            else _root(
                 passes.get(gauge, []),
                 failures.get(gauge, []),
                 sign * self.slopes.get(gauge, 0),

@@ -20,6 +20,8 @@ class Reading:
     used: float | None = None
     #: Each capture size and its cost, in capture order.
     captured: Mapping[int, float] = field(default_factory=dict)
+    #: Whether a failure's `spare` is its whole shortfall, as when an engine sizes its cache.
+    exact: bool = False
 
 
 #: Launches these points of an axis, perhaps side by side. To ask for one again is to repeat it.
