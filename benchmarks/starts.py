@@ -3,29 +3,36 @@
     python benchmarks/starts.py [WORK ...] [--against REV] [--repeats N]
 
 Both sides get the same interpreter and the earlier commit's cards, so a figure that differs is the
-code's doing. Exits 1 if one moved.
+code's doing. Then today's code also runs without short cuts, to tell whether they are the cause.
+Exits 1 if they are.
 """
 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from textwrap import shorten
+from typing import Any, NamedTuple
 
 from harness import MiB
+from harness.cache import cache_dir
+from harness.emulator.stand_ins import SHORTCUTS_VARIABLE
+from harness.packages.environments import interpreter_for
 
 ROOT = Path(__file__).resolve().parent.parent
-ENGINE = {"kind": "vllm", "requires": ["vllm==0.19.0"]}
+ENGINE = "vllm==0.19.0"
 LLAMA = {"model": "llama-3.1-8b", "max_model_len": 8192}
 SIZES = "1,2,4,8,16,...,512"
 FIGURES = ("weights_bytes", "activation_peak_bytes", "kv_cache_bytes", "graph_bytes")
 FIGURES += ("peak_allocated_bytes", "peak_reserved_bytes", "peak_device_bytes")
 TOLERANCE = 2 * MiB
+_ROW = "{:10}{:>8}{:>9}{:>6}{:>9}{:>6}{:>8}{:>10}"
 
 
 @dataclass(frozen=True)
@@ -64,23 +71,57 @@ WORK = {
 }
 
 
-def answer(code: Path, work: Work, cards: Path, scratch: Path) -> tuple[float, dict[str, Any]]:
-    """Seconds and JSON, from the harness in the folder `code`."""
-    (file := scratch / "matrix.yaml").write_text(json.dumps({"workload": ENGINE, **work.matrix}))
-    command, *options = work.command.split()
-    options += ["--emulate", f"{work.gpus}x{cards / work.card}.yaml", "--json"]
-    env = os.environ | {"PYTHONPATH": str(code), "PYTHONDONTWRITEBYTECODE": ""}
-    started = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-m", "harness", command, file, *options],
-        cwd=scratch,
-        env=env,
-        capture_output=True,
-        text=True,
-    )
-    if done.returncode:
-        sys.exit(f"{command} exited {done.returncode} in {code}:\n{done.stderr}{done.stdout}")
-    return time.perf_counter() - started, json.loads(done.stdout)
+class Answer(NamedTuple):
+    seconds: float
+    json: dict[str, Any]
+
+
+class Sides:
+    """Today's code and an earlier commit's, with a cache of their own."""
+
+    def __init__(self, scratch: Path, revision: str) -> None:
+        self._scratch, self._earlier = scratch, scratch / "earlier"
+        subprocess.run(["git", "clone", "-q", "--no-checkout", ROOT, self._earlier], check=True)
+        subprocess.run(["git", "-C", self._earlier, "checkout", "-q", revision], check=True)
+        self._engine = {"kind": "vllm", "python": interpreter_for((ENGINE,), ROOT)}
+        self._env = os.environ | {
+            "VRAM_HARNESS_CACHE": str(scratch / "cache"),
+            "TRITON_CACHE_DIR": str(cache_dir("triton")),
+            "PYTHONDONTWRITEBYTECODE": "",
+        }
+        # Untimed: builds each side's driver, and leaves bytecode.
+        for code in (ROOT, self._earlier):
+            eager = {"params": {"model": "tiny", "cuda_graph_sizes": "eager"}}
+            self._answer(code, Work(1, 1, "H100", eager))
+
+    def compare(self, work: Work) -> list[Answer]:
+        """Today's code with no compile to replay, the same again, and then the earlier code.
+
+        In that order, any Triton kernel that is new to this machine counts against today's.
+        """
+        shutil.rmtree(self._scratch / "cache/compiles", ignore_errors=True)
+        return [self._answer(code, work) for code in (ROOT, ROOT, self._earlier)]
+
+    def in_full(self, work: Work) -> Answer:
+        return self._answer(ROOT, work, {SHORTCUTS_VARIABLE: "0"})
+
+    def _answer(self, code: Path, work: Work, env: dict[str, str] | None = None) -> Answer:
+        file = self._scratch / "matrix.yaml"
+        file.write_text(json.dumps({"workload": self._engine, **work.matrix}))
+        command, *options = work.command.split()
+        card = self._earlier / f"harness/gpus/cards/{work.card}.yaml"
+        options += ["--emulate", f"{work.gpus}x{card}", "--json"]
+        started = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-m", "harness", command, file, *options],
+            cwd=self._scratch,
+            env=self._env | {"PYTHONPATH": str(code)} | (env or {}),
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            sys.exit(f"{command} exited {done.returncode} in {code}:\n{done.stderr}{done.stdout}")
+        return Answer(time.perf_counter() - started, json.loads(done.stdout))
 
 
 def launches(result: dict[str, Any]) -> dict[str, dict[str, Any]]:
@@ -93,7 +134,7 @@ def moved(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     """What differs between two answers. Searches are compared at the points that both ran."""
     old, new = launches(before), launches(after)
     lines = [
-        f"{name} {old[point][name]} -> {new[point][name]} at {point}"
+        f"{name} {old[point][name]} -> {new[point][name]} at {shorten(point, 100)}"
         for point in sorted(old.keys() & new.keys())
         for name in FIGURES
         if abs((new[point][name] or 0) - (old[point][name] or 0)) > TOLERANCE
@@ -113,34 +154,26 @@ def main() -> int:
 
     differences = []
     with tempfile.TemporaryDirectory() as folder:
-        scratch, earlier = Path(folder), Path(folder, "earlier")
-        subprocess.run(["git", "clone", "-q", "--no-checkout", ROOT, earlier], check=True)
-        subprocess.run(["git", "-C", earlier, "checkout", "-q", options.against], check=True)
-        cards, sides = earlier / "harness/gpus/cards", (earlier, ROOT)
-        # Untimed: installs the engine, builds each side's driver, and leaves bytecode.
-        for side in sides:
-            tiny = {"params": {"model": "tiny", "cuda_graph_sizes": "eager"}}
-            answer(side, Work(1, 1, "H100", tiny), cards, scratch)
-
-        print(
-            f"{'work':10}{'earlier, s':>12}{'now, s':>8}{'ratio':>7}{'target':>8}{'launches':>10}"
-        )
+        sides = Sides(Path(folder), options.against)
+        print(_ROW.format("work", "earlier", "first", "", "again", "", "target", "launches"))
         for name in options.work or WORK:
             work = WORK[name]
-            rounds = [
-                [answer(side, work, cards, scratch) for side in sides]
-                for _ in range(options.repeats)
-            ]
-            (then, before), (now, after) = (
-                min(runs, key=lambda run: run[0]) for runs in zip(*rounds, strict=True)
+            rounds = [sides.compare(work) for _ in range(options.repeats)]
+            first, again, earlier = (
+                min(runs, key=lambda run: run.seconds) for runs in zip(*rounds, strict=True)
             )
-            counts = f"{len(launches(before))} -> {len(launches(after))}"
-            print(
-                f"{name:10}{then:12.0f}{now:8.0f}{now / then:7.2f}{work.target:8}{counts:>10}",
-                flush=True,
-            )
-            differences += [f"{name}: {line}" for line in moved(before, after)]
-    print("\n".join(differences) or "No figure moved.")
+            cells = [f"{earlier.seconds:.0f} s"]
+            for run in (first, again):
+                cells += [f"{run.seconds:.0f} s", f"{run.seconds / earlier.seconds:.2f}"]
+            counts = f"{len(launches(earlier.json))} -> {len(launches(first.json))}"
+            print(_ROW.format(name, *cells, work.target, counts), flush=True)
+            if moved(earlier.json, first.json) or moved(earlier.json, again.json):
+                full = sides.in_full(work).json
+                for line in moved(earlier.json, full):
+                    print(f"  Also without short cuts: {line}")
+                lines = moved(full, first.json) + moved(full, again.json)
+                differences += [f"{name}: {line}" for line in lines]
+    print("\n".join(differences) or "The short cuts moved no figure.")
     return bool(differences)
 
 

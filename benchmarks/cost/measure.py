@@ -119,7 +119,7 @@ def probe(machine: SharedBox) -> Iterator[Row]:
     machine.time(python, *argv, python=python)  # Fills the compile cache.
     (bare, bare_bytes), (probed, probed_bytes) = machine.with_and_without_probe(python, *argv)
     yield "vLLM's start, s", bare, None
-    yield "with the probe, ratio", probed / bare, 1.05
+    yield "with the probe, ratio", probed / bare, 1.03
     yield "vLLM's peak on the GPU, GiB", bare_bytes / GiB, None
     yield "added by the probe, bytes", probed_bytes - bare_bytes, 0
 
