@@ -11,10 +11,11 @@ def without_collector() -> Iterator[None]:
 
     They would set off full collections, which double the time and move a workload's own.
     """
-    enabled = gc.isenabled()
+    if not gc.isenabled():  # Whoever disabled it, perhaps in another thread, will enable it.
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if enabled:
-            gc.enable()
+        gc.enable()
