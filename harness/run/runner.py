@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from harness.cluster.job import PHASE
 from harness.cluster.outcome import Outcome
@@ -44,6 +44,15 @@ class Unwatched:
 
     def finish(self, result: CaseResult) -> None:
         pass
+
+
+class Turn(NamedTuple):
+    """What a case calls so that the next may go on."""
+
+    #: It is in line for its GPUs.
+    queued: Callable[[], None] = lambda: None
+    #: It has given them back, and only its result remains to be put together.
+    released: Callable[[], None] = lambda: None
 
 
 class Runner:
@@ -126,9 +135,9 @@ class Runner:
         seats = threading.Semaphore(self.seats)
 
         def seated(case: Case, queued: Callable[[], None]) -> CaseResult:
-            with ExitStack() as self._within.seat:
-                self._within.seat.enter_context(seats)
-                return self._run(case, queued)
+            with ExitStack() as seat:
+                seat.enter_context(seats)
+                return self._run(case, Turn(queued, seat.close))
 
         with ThreadPoolExecutor(self.seats + 1, thread_name_prefix="case") as threads:
             try:
@@ -185,7 +194,7 @@ class Runner:
             if earlier := self.reusable(case, fingerprint):
                 return earlier, False
             folder = self.folder.start_case(f"{case.id}:{fingerprint}", probe=True)
-            result = self._launch(case, folder, lambda: None)
+            result = self._launch(case, folder, Turn())
             result.fingerprint = fingerprint
             self.folder.save_case(folder, result)
             self._earlier[fingerprint] = result
@@ -227,14 +236,14 @@ class Runner:
             notes=[reason],
         )
 
-    def _run(self, case: Case, queued: Callable[[], None]) -> CaseResult:
+    def _run(self, case: Case, turn: Turn) -> CaseResult:
         try:
             if self._cancel.is_set():
                 raise Cancelled
             if (earlier := self.kept(case)) and earlier.environment:
                 result = judge(case, earlier, earlier.environment.gpu)
             else:
-                result = self._measure(case, queued)
+                result = self._measure(case, turn)
         except MachineFault as fault:
             if self._cancel.is_set():
                 raise Cancelled from fault  # The signal that ends us may have ended Ray too.
@@ -246,19 +255,19 @@ class Runner:
         self.watcher.finish(result)
         return result
 
-    def _measure(self, case: Case, queued: Callable[[], None]) -> CaseResult:
+    def _measure(self, case: Case, turn: Turn) -> CaseResult:
         folder = self.folder.start_case(f"{self.group}:{case.id}" if self.group else case.id)
-        result = self._launch(case, folder, queued)
+        result = self._launch(case, folder, turn)
         assert result.environment
         result = judge(case, result, result.environment.gpu)
         result.fingerprint = self.planner.fingerprint(case)
         self.folder.save_case(folder, result)
         return result
 
-    def _launch(self, case: Case, folder: Path, queued: Callable[[], None]) -> CaseResult:
+    def _launch(self, case: Case, folder: Path, turn: Turn) -> CaseResult:
         self.watcher.update(case, "waiting for GPUs")
         host_memory = self.planner.host_memory(case)
-        with self.pool_for(case).reserve(case.gpus, host_memory, self._cancel, queued) as slot:
+        with self.pool_for(case).reserve(case.gpus, host_memory, self._cancel, turn.queued) as slot:
             self.watcher.update(case, "starting")
             launch = self.planner.launch(case, slot.node)
             slot.node.start(slot.key, launch)
@@ -269,8 +278,7 @@ class Runner:
             finally:
                 for name, data in censor.rest().items():
                     self.folder.append(folder / name, data)
-        if hasattr(self._within, "seat"):
-            self._within.seat.close()  # The next case may start while this result is put together.
+        turn.released()
         commit = next(iter(self.planner.commits(case)), None)
         result = assemble(case, launch, outcome, folder, commit)
         assert result.environment

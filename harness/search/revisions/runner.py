@@ -1,6 +1,6 @@
 """`run --rev`: runs each case of a matrix at the commits that were named."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from harness.matrix.labels import label
 from harness.matrix.parameters import Setting
 from harness.results.failure import Failure
 from harness.results.model import CaseResult, Environment
-from harness.run.runner import Runner
+from harness.run.runner import Runner, Turn
 from harness.search.releases import pinning_parameter
 from harness.search.revisions.checkouts import Checkouts
 from harness.search.revisions.history import Unusable
@@ -68,8 +68,8 @@ class RevisionRunner(Runner):
     def kept(self, case: Case) -> CaseResult | None:
         return super().kept(self._with_borrowed_version(case))
 
-    def _run(self, case: Case, queued: Callable[[], None]) -> CaseResult:
-        return super()._run(self._with_borrowed_version(case), queued)
+    def _run(self, case: Case, turn: Turn) -> CaseResult:
+        return super()._run(self._with_borrowed_version(case), turn)
 
     def _with_borrowed_version(self, case: Case) -> Case:
         """The matrix's pin gives way to the wheel, so `expect` and the result must not go by it."""
@@ -81,8 +81,9 @@ class RevisionRunner(Runner):
         setting = Setting(version, label(version), case.plan.at)
         return replace(case, settings=case.settings | {name: setting})
 
-    def _launch(self, case: Case, folder: Path, queued: Callable[[], None]) -> CaseResult:
+    def _launch(self, case: Case, folder: Path, turn: Turn) -> CaseResult:
         commit = self._commits[case.params[REV]]
+        turn = Turn(turn.queued)  # It keeps its seat, since it may launch again.
         failed: list[CaseResult] = []
         for wheel in self._checkouts.wheels(commit):
             if failed:  # Its files would be taken for this launch's.
@@ -90,14 +91,14 @@ class RevisionRunner(Runner):
                 folder.rename(aside)
                 folder.mkdir()
                 aside.rename(folder / "first-try")
-            result = self._at(commit, wheel, case, folder, queued)
+            result = self._at(commit, wheel, case, folder, turn)
             if result.status != "error":
                 return result
             failed.append(result)
         return failed[-1]
 
     def _at(
-        self, commit: str, wheel: str | None, case: Case, folder: Path, queued: Callable[[], None]
+        self, commit: str, wheel: str | None, case: Case, folder: Path, turn: Turn
     ) -> CaseResult:
         log = folder / "logs" / "build.log"
         log.parent.mkdir(parents=True, exist_ok=True)
@@ -105,7 +106,7 @@ class RevisionRunner(Runner):
             with self._checkouts.prepare(commit, case, log, self.is_cancelled, wheel) as ready:
                 planner = replace(ready.planner, stacks=self.planner.stacks, borrowed=wheel)
                 shown = replace(ready.case, settings=case.settings, named=case.named)
-                result = Runner._launch(self.using(planner), shown, folder, queued)
+                result = Runner._launch(self.using(planner), shown, folder, turn)
         except PatchFailed as error:
             raise BadInput(f"--apply: {error} to {case.params[REV]}; rebase it") from error
         except Unusable as error:
