@@ -157,6 +157,12 @@ class Limits(BaseModel):
     min: int | None = None
     max: int | None = None
 
+    def broken_by(self, value: int) -> int | None:
+        """The limit that the value is beyond, if any."""
+        if self.max is not None and value > self.max:
+            return self.max
+        return self.min if self.min is not None and value < self.min else None
+
 
 class CaseResult(BaseModel):
     id: str

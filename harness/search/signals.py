@@ -48,8 +48,7 @@ class Signals:
                 self._cache_needed = result.failure.requested_bytes or self._cache_needed
             elif result.status == "pass" and result.ranks and (sizes := _sizes(case)):
                 self._rows_per_size = max(len(_tightest(result).graphs) // len(sizes), 1)
-            if (cache := result.metrics.kv_cache_bytes) and (tokens := result.metrics.kv_tokens):
-                self._token_bytes = cache / tokens
+            self._token_bytes = _token_bytes(result) or self._token_bytes
         return [self._read(case, result) for case, result in runs]
 
     def _read(self, case: Case, result: CaseResult) -> Reading:
@@ -73,9 +72,8 @@ class Signals:
                 room[row.phase] = min(room.get(row.phase, left), left)
         if not has_margin(result, self._margin):
             return Reading("fail", "margin", {g: left for g, left in room.items() if left < 0})
-        cache, tokens = result.metrics.kv_cache_bytes, result.metrics.kv_tokens
-        if cache:
-            room[_CACHE] = cache - self._needed(case, cache / tokens if tokens else 0)
+        if cache := result.metrics.kv_cache_bytes:
+            room[_CACHE] = cache - self._needed(case, _token_bytes(result))
         return Reading("pass", None, room, result.metrics.peak_allocated_bytes, captured)
 
     def _needed(self, case: Case, token_bytes: float) -> float:
@@ -114,6 +112,12 @@ class Signals:
 def has_margin(result: CaseResult, margin: int) -> bool:
     """Whether the result has at least this much headroom."""
     return not margin or (result.metrics.min_headroom_bytes or 0) >= margin
+
+
+def _token_bytes(result: CaseResult) -> float:
+    """What a token takes in the KV cache, or 0 if the launch did not get that far."""
+    cache, tokens = result.metrics.kv_cache_bytes, result.metrics.kv_tokens
+    return cache / tokens if cache and tokens else 0
 
 
 def _sizes(case: Case) -> list[int]:

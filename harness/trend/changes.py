@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from harness.compare.comparison import ORDER
 from harness.metrics import format_metric
+from harness.results.model import Limits
 from harness.results.trend import (
     ChangeKind,
     Effect,
@@ -67,10 +68,10 @@ def _of_shift(kind: ChangeKind, line: CaseLine, series: Series, shift: SeriesShi
 def _overrun(series: Series) -> str:
     value = next(point.value for point in reversed(series.points) if point.value is not None)
     budget = series.budgets[-1]
-    above = budget.max is not None and value > budget.max
-    limit = (budget.max if above else budget.min) or 0
+    limit = Limits(min=budget.min, max=budget.max).broken_by(value) or 0
+    side = "above" if value > limit else "below"
     now, allowed = (format_metric(series.metric, figure) for figure in (value, limit))
-    return f"{series.metric} is {now}, {'above' if above else 'below'} its budget of {allowed}"
+    return f"{series.metric} is {now}, {side} its budget of {allowed}"
 
 
 def _outcomes(line: CaseLine, commands: BisectCommands) -> Iterator[CaseChange]:

@@ -105,8 +105,7 @@ class CaseLine:
         for point in reversed(series.points if series.budgets else []):
             if point.value is not None:
                 limits = self.at[point.commit].budgets.get(series.metric, _NO_BUDGET)
-                above = limits.max is not None and point.value > limits.max
-                if not above and (limits.min is None or point.value >= limits.min):
+                if limits.broken_by(point.value) is None:
                     break
                 since = point.commit
         return since
