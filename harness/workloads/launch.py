@@ -51,6 +51,7 @@ class Process:
     #: The programs that it is there to start, the one that uses the GPUs first.
     programs: tuple[str, ...] = ()
     #: For a `python -m` command: modules that may be imported ahead of it, without its own `env`.
+    #: `MODULE:FUNCTION` also calls a function that caches its result.
     preload: tuple[str, ...] = ()
 
 

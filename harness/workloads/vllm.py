@@ -43,6 +43,9 @@ _PRELOAD = (
     "vllm.v1.worker.gpu_worker",
     "vllm.v1.worker.gpu_model_runner",
     "torch._inductor.compile_fx",
+    # Each hashes its whole library.
+    "torch._inductor.codecache:torch_key",
+    "triton.runtime.cache:triton_key",
 )
 
 

@@ -12,11 +12,14 @@ from harness.cluster.staging import link_site
 from harness.cluster.tree import ProcessTree
 from tests.support import alive, environ, eventually, write
 
-ENGINE = "import os; importer = os.getpid(); version = 1\n"
+ENGINE = """
+import functools, os
+importer, version = functools.cache(os.getpid), 1
+"""
 PROGRAM = """
 import json, os, subprocess, sys, time
 import engine
-seen = {"forked": engine.importer != os.getpid(), "version": engine.version, "argv": sys.argv[1:]}
+seen = {"forked": engine.importer() != os.getpid(), "version": engine.version, "argv": sys.argv[1:]}
 seen |= {"cwd": os.getcwd(), "variables": [os.environ.get(name) for name in ("OLD", "NEW")]}
 if "wait" in sys.argv:
     seen["daemon"] = subprocess.Popen(["sleep", "600"], start_new_session=True).pid
@@ -34,7 +37,7 @@ class Starts:
         path = os.pathsep.join(map(str, [link_site(folder / "site"), folder / "code"]))
         self.env = environ(PYTHONDONTWRITEBYTECODE="1") | {"PYTHONPATH": path}
         (folder / "home").mkdir()
-        modules = ["engine", "not_in_this_release"]
+        modules = ["engine:importer", "engine:not_in_this_release", "not_in_this_release"]
         self.server = ForkServer(sys.executable, modules, self.env | {"OLD": "1"}, folder / "home")
         eventually(lambda: not self.server.is_importing())
 
@@ -95,7 +98,7 @@ def test_a_module_that_changed_is_imported_afresh(serve, tmp_path):
 @pytest.mark.parametrize(
     "deed",
     [
-        "import threading; threading.Timer(60, print).start()",
+        "import threading; threading.Timer(600 * ('OLD' in os.environ), int).start()",
         "with open('report', 'w') as file: file.write('an unknown call')",
         "assert 'OLD' not in os.environ",
     ],

@@ -1,6 +1,6 @@
 """Imports an engine once, and then starts each of its processes by forking.
 
-    python -m vram_scripts.fork_server SOCKET_DESCRIPTOR MODULE...
+    python -m vram_scripts.fork_server SOCKET_DESCRIPTOR MODULE[:FUNCTION]...
 
 It sends a byte once it is ready. Each request is one message: a JSON order, with the descriptors
 of a subreaper's socket and of the lease. The answer is a byte. It exits in place of answering when
@@ -42,8 +42,7 @@ def serve(control: socket.socket, modules: list[str]) -> dict[str, Any]:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     with frozen_imports():
         for name in modules:
-            if importlib.util.find_spec(name):  # Releases differ in what they have.
-                importlib.import_module(name)
+            _preload(*name.split(":"))
     files = _imported_files()
     stamps = _stamps(files)
     if _is_forkable():
@@ -62,7 +61,15 @@ def serve(control: socket.socket, modules: list[str]) -> dict[str, Any]:
             with suppress(ChildProcessError):
                 while os.waitpid(-1, os.WNOHANG)[0]:
                     pass
-    sys.exit()
+    posix._exit(0)  # Python would first wait for any thread that an import started.
+
+
+def _preload(name: str, function: str = "") -> None:
+    """Releases differ in what they have."""
+    if importlib.util.find_spec(name):
+        module = importlib.import_module(name)
+        if hasattr(module, function):
+            getattr(module, function)()
 
 
 def _is_forkable() -> bool:
