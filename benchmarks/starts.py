@@ -59,6 +59,13 @@ WORK = {
         {"params": LLAMA},
         "boundary --param gpu_memory_utilization --between 0.5 0.99",
     ),
+    "sizes": Work(
+        0.33,
+        1,
+        "H100",
+        {"params": {**LLAMA, "gpu_memory_utilization": 0.98, "cuda_graph_sizes": SIZES}},
+        "boundary --param max_cuda_graph_size --between 1 512",
+    ),
     "matrix": Work(
         0.4,
         1,

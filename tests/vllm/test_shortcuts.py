@@ -20,11 +20,15 @@ def test_starts_at_once_compile_once_and_have_the_figures_of_a_full_start(tmp_pa
           kind: vllm
           requires: [vllm=={VERSION}]
           env: {{VRAM_EMULATOR_SHORTCUTS: "{{on}}", VRAM_EMULATOR_COMPILES: "{tmp_path}/compiles"}}
-        params: {{model: tiny, cuda_graph_sizes: [1, 8], max_num_seqs: 16, num_prompts: 1}}
+        params:
+          model: tiny
+          engine_args.hf_overrides: {{num_hidden_layers: 5}}
+          max_num_seqs: 16
+          num_prompts: 1
         include:
-          - {{"on": 1, output_len: 4, engine_args.hf_overrides: {{num_hidden_layers: 5}}}}
-          - {{"on": 1, output_len: 3, engine_args.hf_overrides: {{num_hidden_layers: 5}}}}
-          - {{"on": 0, output_len: 2, engine_args.hf_overrides: {{num_hidden_layers: 5}}}}
+          - {{"on": 1, output_len: 4, cuda_graph_sizes: [1, 8]}}
+          - {{"on": 1, output_len: 3, cuda_graph_sizes: [2, 8]}}
+          - {{"on": 0, output_len: 2, cuda_graph_sizes: [1, 8]}}
         """,
     )
     (tmp_path / "compiles").mkdir()

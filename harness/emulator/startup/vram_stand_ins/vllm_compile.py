@@ -15,11 +15,11 @@ from typing import Any
 
 import torch
 
-from . import COMPILES_VARIABLE, report_use, takes_shortcuts, tuning
+from . import COMPILES_VARIABLE, report_use, takes_shortcuts, tuning, vllm_sizes
 from .compile_store import Compile, CompileEntry, replacing, surroundings
 from .footprint import Footprint, Mark, SinceMark, can_record
 from .kernels import Used
-from .vllm_layers import describe, sharing_fake_tensors
+from .vllm_layers import describe, share_fake_tensors
 
 _Call = Callable[..., Any]
 #: vLLM lists its compiled pieces in this file, by their absolute paths.
@@ -36,12 +36,16 @@ def replay(module: Any, used: Used) -> None:
         def compile() -> Any:
             return original(model, *arguments, **options)
 
-        wanted = takes_shortcuts() and os.environ.get(COMPILES_VARIABLE)
-        if not (wanted and can_record() and _is_replayable(model)):
+        if not (_is_wanted() and can_record() and _is_replayable(model)):
             return compile()
         return _Compilation(model, (arguments, options)).get(compile, used)
 
     wrapper.aot_compile = aot_compile
+    vllm_sizes.hash_without(_is_wanted)
+
+
+def _is_wanted() -> bool:
+    return takes_shortcuts() and bool(os.environ.get(COMPILES_VARIABLE))
 
 
 def _is_replayable(model: Any) -> bool:
@@ -76,11 +80,11 @@ class _Compilation:
         )
 
     def get(self, compile: _Call, used: Used) -> Any:
-        found = self._entry.read()
+        found = self._find()
         # Ranks wait for each other in the first run, so their locks could form a circle.
         if found is None and torch.distributed.get_world_size() == 1:
             self._lock = self._entry.lock()
-            found = self._entry.read()
+            found = self._find()
         if found is None:
             return self._record(compile)
         self._lock.close()
@@ -91,12 +95,19 @@ class _Compilation:
             self._give_up("vLLM could not load it")
         return compile()
 
+    def _find(self) -> Compile | None:
+        found = self._entry.read()
+        sizes = found and found.record and found.record["sizes"]
+        return found if sizes in (None, vllm_sizes.of(self._model)) else None
+
     def _record(self, compile: _Call) -> _Call:
         with self._lock:
             function = self._model.aot_compiled_fn = compile()
             footprint = self._mark.footprint()
+            share_fake_tensors(function._artifacts.compiled_fn.graph_module)
             self._model.save_aot_compiled_function()
             files = self._files() if footprint else None
+            sizes = vllm_sizes.bound_to(self._model, function)
             lock = self._lock.pop_all()
 
         @contextmanager
@@ -105,6 +116,7 @@ class _Compilation:
                 yield
                 record = {
                     "root": str(self._root),
+                    "sizes": sizes,
                     "footprint": footprint,
                     "tuned": tuned,
                     "growth": self._mark.growth(),
@@ -161,5 +173,5 @@ class _Compilation:
             with replacing(self._root / name) as draft:
                 draft.write_bytes(data.replace(old, new) if name.endswith(_INDEX) else data)
         load = sys.modules["vllm.compilation.decorators"]._try_load_aot_compiled_fn
-        with tuning.forgetting(), sharing_fake_tensors():
+        with tuning.forgetting():
             return load(self._model, str(self._saved))

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
-from unittest.mock import patch
 
 import torch
-from torch.utils._pytree import tree_map
+from torch._subclasses import FakeTensor
+from torch.utils._pytree import tree_map, tree_map_only
 
 from . import takes_shortcuts
 from .kernels import Used
@@ -35,28 +33,23 @@ def repeated(module: Any, used: Used) -> None:
     module.CompilerManager.compile = compile
 
 
-@contextmanager
-def sharing_fake_tensors() -> Iterator[None]:
-    """For loading a saved graph, which has a fake tensor for every node of every layer.
+def share_fake_tensors(compiled: Any) -> None:
+    """Before saving a graph, which has a fake tensor for every node of every layer.
 
-    Rebuilding each would take most of the time. Only a compiler needs to tell them apart.
+    Saving and loading each would take most of the time. Only a compiler needs to tell them apart.
     """
-    from torch.fx._graph_pickler import _TensorPickleData
+    alike: dict[object, Any] = {}
 
-    original = _TensorPickleData.unpickle
-    made: dict[object, Any] = {}
-
-    def unpickle(data: Any, state: Any) -> Any:
-        tensor = data.metadata
-        numbers = (*tensor.size, *(tensor.stride or ()), tensor.storage_offset)
+    def first_alike(tensor: Any) -> Any:
+        numbers = (*tensor.shape, *tensor.stride(), tensor.storage_offset())
         layout = tuple(n.node._expr if isinstance(n, torch.SymInt) else n for n in numbers)
-        like = (state, layout, tensor.dtype, tensor.device, tensor.is_parameter)
-        if like not in made:
-            made[like] = original(data, state)
-        return made[like]
+        is_parameter = isinstance(tensor, torch.nn.Parameter)
+        return alike.setdefault((layout, tensor.dtype, tensor.device, is_parameter), tensor)
 
-    with patch.object(_TensorPickleData, "unpickle", unpickle):
-        yield
+    for module in compiled.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            if (value := node.meta.get("example_value")) is not None:
+                node.meta["example_value"] = tree_map_only(FakeTensor, first_alike, value)
 
 
 def _structure(module: Any) -> str:
