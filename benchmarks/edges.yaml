@@ -12,18 +12,18 @@ include:
   - {engine_args.kv_cache_memory_bytes: 19230MiB, cuda_graph_sizes: *all}
   - {engine_args.kv_cache_memory_bytes: 19275MiB, cuda_graph_sizes: *all}
   - {engine_args.kv_cache_memory_bytes: 19320MiB, cuda_graph_sizes: *all}
-  - {model: qwen3-8b}
-  - {model: llama-3.1-8b, max_model_len: 2048}
-  - {model: powermoe-3b, max_model_len: 4096, gpu_memory_utilization: 0.6}
+  - {model: qwen2.5-7b}
+  - {model: qwen3-8b, max_model_len: 3072, gpu_memory_utilization: 0.93}
+  - {model: powermoe-3b, max_model_len: 2048, gpu_memory_utilization: 0.5}
 boundaries:
   - {param: max_cuda_graph_size, between: [1, 512], when: {model: llama-3.2-1b}}
   # Each of the others has 1,000 values.
-  - {when: {model: qwen3-8b}, param: gpu_memory_utilization, between: [0.4505, 0.95], step: 0.0005}
+  - {when: {model: qwen2.5-7b}, param: gpu_memory_utilization, between: [0.4005, 0.9], step: 0.0005}
+  - {when: {model: qwen2.5-7b}, param: max_num_batched_tokens, between: [512, 96416], step: 96}
+  - {when: {model: qwen2.5-7b}, param: cotenant, between: [6MiB, 6000MiB], step: 6MiB}
+  - {when: {model: qwen2.5-7b}, param: engine_args.num_gpu_blocks_override, between: [640, 16624], step: 16}
   - {when: {model: qwen3-8b}, param: max_model_len, between: [40, 40000], step: 40}
-  - {when: {model: qwen3-8b}, param: max_num_batched_tokens, between: [512, 64448], step: 64}
-  - {when: {model: qwen3-8b}, param: cotenant, between: [4MiB, 4000MiB], step: 4MiB}
-  - {when: {model: llama-3.1-8b}, param: max_num_seqs, between: [4, 4000], step: 4}
-  - {when: {model: llama-3.1-8b}, param: max_num_batched_tokens, between: [1024, 128896], step: 128}
-  - {when: {model: llama-3.1-8b}, param: engine_args.kv_cache_memory_bytes, between: [512MiB, 16496MiB], step: 16MiB}
-  - {when: {model: powermoe-3b}, param: max_num_batched_tokens, between: [512, 256256], step: 256}
-  - {when: {model: powermoe-3b}, param: engine_args.num_gpu_blocks_override, between: [320, 32288], step: 32}
+  - {when: {model: qwen3-8b}, param: max_num_seqs, between: [3, 3000], step: 3}
+  - {when: {model: qwen3-8b}, param: max_num_batched_tokens, between: [1024, 128896], step: 128}
+  - {when: {model: powermoe-3b}, param: max_num_batched_tokens, between: [512, 192320], step: 192}
+  - {when: {model: powermoe-3b}, param: engine_args.kv_cache_memory_bytes, between: [480MiB, 24456MiB], step: 24MiB}

@@ -67,7 +67,7 @@ def _search(runner: Runner, question: Question, jobs: int | None, peers: int) ->
         values=axis.count,
         repeat=question.repeat,
     )
-    launcher, signals = Launcher(runner, case, search, jobs), Signals()
+    launcher, signals = Launcher(runner, case, search, jobs), Signals(param=axis.param)
     results: dict[int, list[CaseResult]] = {}
 
     def evaluate(indices: Sequence[int]) -> list[Reading]:

@@ -162,7 +162,7 @@ class _ParamsBisection:
         passing, failing = (0, axis.count - 1) if rising else (axis.count - 1, 0)
         ends = {passing: setting[key], failing: self.search.bad[key]}
         [(case, fixed)] = self.launcher.run([setting])
-        signals, limit = Signals(self.search.margin_bytes), None
+        signals, limit = Signals(self.search.margin_bytes, axis.param), None
         aim = aim_for(case, axis, self.launcher.capacity_for(case))
         if self.search.limit is not None:
             # Short of a budget, a number has moved far enough when moving on would gain nothing.

@@ -1,6 +1,6 @@
 """Turns results into the readings that a search steers by."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from harness.matrix import Case
@@ -36,8 +36,9 @@ def aim_for(case: Case, axis: Axis, capacity: int) -> GraphAim | Extrapolation:
 class Signals:
     """Reads the results along one axis, where one may explain another."""
 
-    def __init__(self, margin: int = 0) -> None:
+    def __init__(self, margin: int = 0, param: str | None = None) -> None:
         self._margin = margin
+        self._param = param
         self._cache_needed = 0
         self._token_bytes = 0.0
         self._rows_per_size = 1
@@ -74,7 +75,21 @@ class Signals:
             return Reading("fail", "margin", {g: left for g, left in room.items() if left < 0})
         if cache := result.metrics.kv_cache_bytes:
             room[_CACHE] = cache - self._needed(case, _token_bytes(result))
-        return Reading("pass", None, room, result.metrics.peak_allocated_bytes, captured)
+        if unrequested := list(_unrequested(result)):
+            room[_STARTUP] = min(unrequested)
+        used = result.metrics.peak_allocated_bytes
+        return Reading("pass", None, room, used, captured, slopes=self._slopes(result))
+
+    def _slopes(self, result: CaseResult) -> dict[str, float]:
+        """The prices that one launch's KV cache shows."""
+        if self._param == "max_model_len":
+            return {_CACHE: -_token_bytes(result)}
+        if self._param == "engine_args.num_gpu_blocks_override" and result.ranks:
+            rank = _tightest(result)
+            if blocks := rank.engine_figures.get("kv_blocks"):
+                price = (rank.metrics.kv_cache_bytes or 0) / blocks
+                return {_CACHE: price, **dict.fromkeys(_FROM_CACHE, -price)}
+        return {}
 
     def _needed(self, case: Case, token_bytes: float) -> float:
         """The cache of one request, or 0 if no launch has told."""
@@ -112,6 +127,14 @@ class Signals:
 def has_margin(result: CaseResult, margin: int) -> bool:
     """Whether the result has at least this much headroom."""
     return not margin or (result.metrics.min_headroom_bytes or 0) >= margin
+
+
+def _unrequested(result: CaseResult) -> Iterator[int]:
+    """What each rank found free beyond vLLM's share of the card, without which it would refuse."""
+    for figures in (rank.engine_figures for rank in result.ranks):
+        free, share = figures.get("vllm_free_at_startup_bytes"), figures.get("vllm_requested_bytes")
+        if free and share and free >= share:
+            yield free - share
 
 
 def _token_bytes(result: CaseResult) -> float:

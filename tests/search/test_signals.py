@@ -103,3 +103,35 @@ def test_a_budget_below_zero_says_how_far_a_batch_overshot(tmp_path, budget):
     [found] = find_edges(evaluate, axis.count, aim_for(case, axis, 0), opening=0)
     assert cache(found.last_pass) >= 512 * MiB > cache(found.first_fail)
     assert len(asked) <= 5
+
+
+def started(headroom, cache, figures):
+    """A vLLM start that passed, with 64 KiB for a token."""
+    metrics = Metrics(min_headroom_bytes=headroom, kv_cache_bytes=cache, kv_tokens=cache // 65536)
+    phases = [PhaseRow.model_construct(phase="warmup", min_headroom_bytes=headroom)]
+    rank = RankResult.model_construct(
+        rank=0, metrics=metrics, phases=phases, graphs=[], engine_figures=figures
+    )
+    return CaseResult.model_construct(status="pass", failure=None, metrics=metrics, ranks=[rank])
+
+
+@pytest.mark.parametrize(
+    ("param", "ends", "figures", "last_pass"),
+    [
+        ("max_model_len", (100, 100_000, 100), {}, 16_300),
+        ("engine_args.num_gpu_blocks_override", (1024, 9000, 8), {"kv_blocks": 1024}, 4024),
+        (
+            "cotenant",
+            ("10MiB", "9000MiB", "10MiB"),
+            {"vllm_free_at_startup_bytes": 20_000 * MiB, "vllm_requested_bytes": 19_495 * MiB},
+            510 * MiB,
+        ),
+    ],
+)
+def test_the_parts_of_one_start_place_an_edge(tmp_path, param, ends, figures, last_pass):
+    text = "{workload: {kind: vllm}, params: {model: qwen2.5-7b}}"
+    [case] = load_matrix(write(tmp_path / "m.yaml", text)).cases
+    axis = Question.of(case, param, *ends).axis
+    run = case.with_params({param: axis.value(0)}), started(3001 * MiB, 1024 * MiB, figures)
+    [reading] = Signals(param=param).read([run])
+    assert axis.position(aim_for(case, axis, 0)({0: reading}, 0, axis.count - 1)) == last_pass

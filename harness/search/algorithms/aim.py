@@ -44,7 +44,8 @@ class Extrapolation:
                     side.setdefault(gauge, []).append((distance(index), spare))
 
         width = distance(failing)
-        used = readings[passing].used if passing in readings else None
+        nearest = readings.get(passing, Reading("pass"))
+        used, slopes = nearest.used, {**nearest.slopes, **self.slopes}
         # No slope is steeper than if every tensor grew in proportion to the value.
         steepest = -used / origin if used and sign > 0 and origin > 0 else None
         exact = readings[failing].spare if failing in readings and readings[failing].exact else {}
@@ -55,7 +56,7 @@ class Extrapolation:
             else _root(
                 passes.get(gauge, []),
                 failures.get(gauge, []),
-                sign * self.slopes.get(gauge, 0),
+                sign * slopes.get(gauge, 0),
                 steepest,
                 width,
             )

@@ -22,6 +22,8 @@ class Reading:
     captured: Mapping[int, float] = field(default_factory=dict)
     #: Whether a failure's `spare` is its whole shortfall, as when an engine sizes its cache.
     exact: bool = False
+    #: Change in a gauge per unit of the axis, where this one launch shows it.
+    slopes: Mapping[str, float] = field(default_factory=dict)
 
 
 #: Launches these points of an axis, perhaps side by side. To ask for one again is to repeat it.

@@ -37,6 +37,7 @@ OWN_FIGURES = {
     "vllm_non_torch_bytes": ("non_torch_memory",),
     "vllm_graph_estimate_bytes": ("cudagraph_memory_estimate",),
     "vllm_free_at_startup_bytes": ("init_snapshot", "free_memory"),
+    "vllm_requested_bytes": ("requested_memory",),
 }
 
 #: Variables that change what vLLM allocates, and so belong with its figures.
