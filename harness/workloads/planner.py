@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from harness.cache import key_of
+from harness.emulator.stand_ins import COMPILES_VARIABLE
 from harness.errors import BadInput
 from harness.injected.probe.protocol import ROUND_VARIABLE, STACKS_VARIABLE
 from harness.matrix import Case, Workload
@@ -103,6 +104,7 @@ class Planner:
             env["PYTHONDONTWRITEBYTECODE"] = ""
         if self.stacks:
             env[STACKS_VARIABLE] = str(self.checkout.path)
+            env.pop(COMPILES_VARIABLE, None)  # A replay has a compile's memory, but not its lines.
         if workload.round:
             env[ROUND_VARIABLE] = workload.round
         if size := case.params.get("cotenant"):

@@ -25,3 +25,11 @@ def test_an_engine_finds_a_relative_pythonpath_from_the_matrix(tmp_path):
     [case] = load_matrix(write(tmp_path / "m.yaml", text)).cases
     launch = Planner(Checkout(tmp_path, None)).launch(case, host=None)
     assert (launch.cwd, launch.env["PYTHONPATH"]) == (None, f"{tmp_path}/patched:/opt/x")
+
+
+def test_a_start_whose_lines_are_wanted_replays_no_compile(tmp_path):
+    text = f"{{workload: {{kind: vllm, python: {sys.executable}}}, params: {{model: tiny}}}}"
+    [case] = load_matrix(write(tmp_path / "m.yaml", text)).cases
+    for stacks in (False, True):
+        launch = Planner(Checkout(tmp_path, None), stacks=stacks).launch(case, host=None)
+        assert ("VRAM_EMULATOR_COMPILES" in launch.env) != stacks
