@@ -50,3 +50,24 @@ def test_starts_at_once_compile_once_and_have_the_figures_of_a_full_start(tmp_pa
         sizes = {name: size for name, size in full["metrics"].items() if name.endswith("_bytes")}
         assert {name: case["metrics"][name] for name in sizes} == pytest.approx(sizes, abs=2 * MiB)
         assert case["metrics"]["activation_peak_bytes"] == sizes["activation_peak_bytes"]
+
+
+@pytest.mark.sampled(0)
+def test_an_engine_with_a_draft_compiles_both_models_every_time(tmp_path):
+    matrix = write(
+        tmp_path / "m.yaml",
+        f"""
+        workload: {{kind: vllm, requires: [vllm=={VERSION}]}}
+        params:
+          model: tiny
+          cuda_graph_sizes: [4, 8]
+          engine_args.speculative_config:
+            {{method: draft_model, model: tiny, num_speculative_tokens: 3}}
+        matrix: {{output_len: [2, 3]}}
+        """,
+    )
+    for case in harness_json("run", matrix, "--emulate", "1xL4", cwd=tmp_path, timeout=900)[
+        "cases"
+    ]:
+        assert case["status"] == "pass"
+        assert "vllm-replayed-compile" not in case["stand_ins"]

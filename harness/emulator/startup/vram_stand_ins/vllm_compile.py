@@ -6,6 +6,7 @@ one, so the compile's allocations are made again, and the outcome is checked aga
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -30,17 +31,24 @@ _REFUSED = Compile(None, {})
 def replay(module: Any, used: Used) -> None:
     """vLLM calls `aot_compile` when its own cache has nothing, and then runs the result once."""
     wrapper = module.TorchCompileWithNoGuardsWrapper
-    original = wrapper.aot_compile
+    original, initialise = wrapper.aot_compile, wrapper.__init__
+    models: set[int] = set()
+
+    @functools.wraps(initialise)
+    def count(model: Any, *arguments: Any, **options: Any) -> None:
+        models.add(id(model))
+        initialise(model, *arguments, **options)
 
     def aot_compile(model: Any, *arguments: Any, **options: Any) -> Any:
         def compile() -> Any:
             return original(model, *arguments, **options)
 
-        if not (_is_wanted() and can_record() and _is_replayable(model)):
+        # What Dynamo learns from one model changes how it compiles the next, such as a draft.
+        if not (len(models) == 1 and _is_wanted() and can_record() and _is_replayable(model)):
             return compile()
         return _Compilation(model, (arguments, options)).get(compile, used)
 
-    wrapper.aot_compile = aot_compile
+    wrapper.aot_compile, wrapper.__init__ = aot_compile, count
     vllm_sizes.hash_without(_is_wanted)
 
 

@@ -14,29 +14,34 @@ from pathlib import Path
 from typing import Any
 
 #: In the names of the settings, and of the attributes that layers copy them to.
-_NAMES = re.compile(rb"capture_size|cudagraph_size")
+_NAMES = re.compile(rb"capture_size|cudagraph_size|cudagraph_capture_(token|request)")
 
 
 def hash_without(wanted: Callable[[], bool]) -> None:
     """Only for a launch whose cache is its own, and has one engine."""
     from vllm.config import CompilationConfig
 
-    original = CompilationConfig.compute_hash
+    method = "compute_hash" if hasattr(CompilationConfig, "compute_hash") else "compile_factors"
+    original = getattr(CompilationConfig, method)
 
-    def compute_hash(config: Any) -> Any:
+    def without_sizes(config: Any) -> Any:
         if wanted():
             config = copy.copy(config)
-            config.cudagraph_capture_sizes, config.max_cudagraph_capture_size = [], 0
+            vars(config).update(dict.fromkeys(_settings(config)))
         return original(config)
 
-    CompilationConfig.compute_hash = compute_hash
+    setattr(CompilationConfig, method, without_sizes)
 
 
-def of(model: Any) -> list[int]:
-    return list(model.compilation_config.cudagraph_capture_sizes or ())
+def of(model: Any) -> str:
+    return repr(_settings(model.compilation_config))
 
 
-def bound_to(model: Any, compiled: Any) -> list[int] | None:
+def _settings(config: Any) -> dict[str, object]:
+    return {name: value for name, value in vars(config).items() if _NAMES.search(name.encode())}
+
+
+def bound_to(model: Any, compiled: Any) -> str | None:
     """The sizes, if a layer's file, a traced file or one of vLLM's compiler passes names them."""
     modules = {kind.__module__ for layer in model.modules() for kind in type(layer).__mro__}
     modules |= {source.module for source in compiled.source_info().inlined_sources}
