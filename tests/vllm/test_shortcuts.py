@@ -52,7 +52,6 @@ def test_starts_at_once_compile_once_and_have_the_figures_of_a_full_start(tmp_pa
         assert case["metrics"]["activation_peak_bytes"] == sizes["activation_peak_bytes"]
 
 
-@pytest.mark.sampled(0)
 def test_an_engine_with_a_draft_compiles_both_models_every_time(tmp_path):
     matrix = write(
         tmp_path / "m.yaml",
@@ -66,8 +65,7 @@ def test_an_engine_with_a_draft_compiles_both_models_every_time(tmp_path):
         matrix: {{output_len: [2, 3]}}
         """,
     )
-    for case in harness_json("run", matrix, "--emulate", "1xL4", cwd=tmp_path, timeout=900)[
-        "cases"
-    ]:
+    run = harness_json("run", matrix, "--emulate", "1xL4", cwd=tmp_path, timeout=900)
+    for case in run["cases"]:
         assert case["status"] == "pass"
         assert "vllm-replayed-compile" not in case["stand_ins"]
